@@ -1,0 +1,3 @@
+//! The `hrx-bundle` command.
+
+fn main() {}

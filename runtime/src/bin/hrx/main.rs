@@ -1,0 +1,3 @@
+//! The `hrx` command.
+
+fn main() {}

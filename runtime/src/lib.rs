@@ -1,0 +1,3 @@
+//! Install, verify and load signed bundles of native libraries, then compile and run kernels.
+
+pub mod exec;

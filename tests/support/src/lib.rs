@@ -1,0 +1,1 @@
+//! Scratch directories, commands and fixtures that the end-to-end tests share.
