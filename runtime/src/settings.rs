@@ -1,0 +1,143 @@
+//! The environment's variables, read once and in one place.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use directories::BaseDirs;
+
+use crate::error::{Error, Result};
+use crate::location::Location;
+use crate::text;
+
+const SYSTEM_DIR: &str = "/var/lib/hrx";
+/// Stands in for the home directory of a user who has none, so that errors can name a path.
+const NO_HOME: &str = "/nonexistent";
+
+/// Where bundles are kept, and how they may be fetched.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    cache_dir: PathBuf,
+    system_dir: PathBuf,
+    config_dir: PathBuf,
+    offline: bool,
+    pub(crate) always_hash: bool,
+    pub(crate) mirrors: Vec<Location>,
+    #[cfg_attr(not(feature = "network"), expect(dead_code))]
+    pub(crate) idle_limit: Duration,
+}
+
+impl Settings {
+    /// Reads `HRX_CACHE_DIR`, `HRX_SYSTEM_DIR`, `HRX_CONFIG_DIR`, `HRX_OFFLINE`,
+    /// `HRX_ALWAYS_HASH`, `HRX_MIRROR` and `HRX_HTTP_TIMEOUT`.
+    pub fn from_env() -> Result<Self> {
+        let base = BaseDirs::new();
+        let under = |known: fn(&BaseDirs) -> &Path, name: &str| {
+            let fallback = || Path::new(NO_HOME).join(name);
+            base.as_ref().map_or_else(fallback, |base| known(base).to_owned()).join("hrx")
+        };
+        let mirrors = variable("HRX_MIRROR").unwrap_or_default();
+        let mirrors = mirrors.split([',', '\n']).filter(|base| !base.trim().is_empty());
+        Ok(Self {
+            cache_dir: path("HRX_CACHE_DIR")
+                .unwrap_or_else(|| under(BaseDirs::cache_dir, ".cache")),
+            system_dir: path("HRX_SYSTEM_DIR").unwrap_or_else(|| SYSTEM_DIR.into()),
+            config_dir: path("HRX_CONFIG_DIR")
+                .unwrap_or_else(|| under(BaseDirs::config_dir, ".config")),
+            offline: switch("HRX_OFFLINE")?,
+            always_hash: switch("HRX_ALWAYS_HASH")?,
+            mirrors: mirrors.map(Location::parse).collect::<Result<_>>()?,
+            idle_limit: seconds("HRX_HTTP_TIMEOUT")?.unwrap_or(Duration::from_secs(120)),
+        })
+    }
+
+    /// The cache, where bundles are installed.
+    pub fn cache_dir(&self) -> &Path {
+        &self.cache_dir
+    }
+
+    /// The store that all users share. It is searched after the cache, and never written.
+    pub fn system_dir(&self) -> &Path {
+        &self.system_dir
+    }
+
+    /// Where trusted keys and the newest versions seen are kept.
+    pub fn config_dir(&self) -> &Path {
+        &self.config_dir
+    }
+
+    /// Whether the network is forbidden.
+    pub fn is_offline(&self) -> bool {
+        self.offline
+    }
+
+    /// Uses another cache.
+    #[must_use]
+    pub fn with_cache_dir(mut self, dir: impl AsRef<Path>) -> Self {
+        self.cache_dir = absolute(dir.as_ref());
+        self
+    }
+
+    /// Keeps trusted keys and versions elsewhere.
+    #[must_use]
+    pub fn with_config_dir(mut self, dir: impl AsRef<Path>) -> Self {
+        self.config_dir = absolute(dir.as_ref());
+        self
+    }
+
+    /// Forbids the network, whatever `HRX_OFFLINE` says.
+    #[must_use]
+    pub fn offline(mut self) -> Self {
+        self.offline = true;
+        self
+    }
+
+    /// Hashes every file of a bundle each time it is opened, whatever `HRX_ALWAYS_HASH` says.
+    #[must_use]
+    pub fn always_hash(mut self) -> Self {
+        self.always_hash = true;
+        self
+    }
+}
+
+pub(crate) fn absolute(path: &Path) -> PathBuf {
+    std::path::absolute(path).unwrap_or_else(|_| path.to_owned())
+}
+
+/// A variable's text. An empty variable counts as unset.
+pub(crate) fn variable(name: &str) -> Option<String> {
+    let value = env::var_os(name)?;
+    Some(text::trim(&value.to_string_lossy()).to_owned()).filter(|value| !value.is_empty())
+}
+
+/// A variable's path, made absolute.
+pub(crate) fn path(name: &str) -> Option<PathBuf> {
+    let value = env::var_os(name)?;
+    let path = value.to_str().map_or(Path::new(&value), |text| Path::new(text.trim()));
+    (!path.as_os_str().is_empty()).then(|| absolute(path))
+}
+
+fn switch(name: &'static str) -> Result<bool> {
+    let value = variable(name).unwrap_or_default();
+    match value.to_ascii_lowercase().as_str() {
+        "" | "0" | "false" | "no" | "off" => Ok(false),
+        "1" | "true" | "yes" | "on" => Ok(true),
+        _ => Err(Error::InvalidSetting {
+            name,
+            value,
+            expected: "1, true, yes or on; or to 0, false, no, off or nothing",
+        }),
+    }
+}
+
+fn seconds(name: &'static str) -> Result<Option<Duration>> {
+    let parse = |value: String| match value.parse() {
+        Ok(seconds @ 1..=86_400) => Ok(Duration::from_secs(seconds)),
+        _ => Err(Error::InvalidSetting {
+            name,
+            value,
+            expected: "a whole number of seconds from 1 to 86400",
+        }),
+    };
+    variable(name).map(parse).transpose()
+}

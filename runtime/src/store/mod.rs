@@ -1,0 +1,170 @@
+//! The cache on disk. `docs/formats.md` draws it.
+//!
+//! A bundle exists once its directory has been renamed into `bundles-v1`, and not before. All
+//! else here is a hint that may be lost.
+
+mod check;
+pub mod gc;
+mod notes;
+mod staging;
+
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+pub(crate) use check::Depth;
+pub(crate) use staging::Staging;
+
+use crate::error::{Error, IoContext, Result};
+use crate::manifest::Manifest;
+use crate::{Digest, Settings, files, limits};
+
+const BUNDLES: &str = "bundles-v1";
+/// Installs in progress, their locks, and downloads that can resume.
+const WORK: &str = "work-v1";
+const NOTES: &str = "notes-v1";
+
+const MANIFEST: &str = "manifest.json";
+const SIGNATURE: &str = "manifest.json.minisig";
+const FILES: &str = "files";
+
+/// The cache or the system store.
+#[derive(Clone, Debug)]
+pub struct Store {
+    root: PathBuf,
+    /// False for the system store, which readers never write even where they could.
+    own: bool,
+}
+
+/// A bundle in a store. Its manifest has been checked, and its files have not.
+#[derive(Debug)]
+pub struct Installed {
+    /// The digest of its manifest.
+    pub digest: Digest,
+    /// Its manifest.
+    pub manifest: Manifest,
+    store: Store,
+    dir: PathBuf,
+    /// Holds the shared lock that tells `gc` that the bundle is in use.
+    _lease: File,
+}
+
+impl Store {
+    /// The cache.
+    pub fn cache(settings: &Settings) -> Self {
+        Self { root: settings.cache_dir().to_owned(), own: true }
+    }
+
+    /// The cache, then the system store.
+    pub fn all(settings: &Settings) -> impl Iterator<Item = Self> + use<> {
+        let system = Self { root: settings.system_dir().to_owned(), own: false };
+        let distinct = system.root != settings.cache_dir();
+        std::iter::once(Self::cache(settings)).chain(distinct.then_some(system))
+    }
+
+    /// Its directory.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The digests of its bundles.
+    pub fn digests(&self) -> Vec<Digest> {
+        let dirs = files::children(&self.root.join(BUNDLES));
+        dirs.iter().filter_map(|dir| Digest::from_hex(dir.file_name()?.to_str()?)).collect()
+    }
+
+    /// The bundles whose manifests can be read.
+    pub fn bundles(self) -> impl Iterator<Item = Installed> {
+        self.digests().into_iter().filter_map(move |digest| self.get(digest).ok().flatten())
+    }
+
+    /// The bundle with this digest, if it is here.
+    pub fn get(&self, digest: Digest) -> Result<Option<Installed>> {
+        let dir = self.bundle_dir(digest);
+        let path = dir.join(MANIFEST);
+        let damaged = |problem| Error::Damaged { path: path.clone(), problem };
+        if !dir.is_dir() {
+            return Ok(None);
+        }
+        let lease = match File::open(&path) {
+            Err(error) if files::is_absent(&error) && !dir.exists() => return Ok(None),
+            Err(error) if files::is_absent(&error) => return Err(damaged("is missing")),
+            lease => lease.doing("read", &path)?,
+        };
+        // This waits only while `gc` takes the bundle away. Without locks, recent use protects it.
+        _ = lease.lock_shared();
+        let bytes = match files::read_limited(&path, "a manifest", limits::MANIFEST) {
+            Err(Error::NotFound { .. }) => return Ok(None),
+            bytes => bytes?,
+        };
+        if Digest::of(&bytes) != digest {
+            return Err(damaged("was changed"));
+        }
+        let manifest = Manifest::parse(&bytes, &path.display().to_string())?;
+        Ok(Some(Installed { digest, manifest, store: self.clone(), dir, _lease: lease }))
+    }
+
+    fn bundle_dir(&self, digest: Digest) -> PathBuf {
+        self.root.join(BUNDLES).join(digest.to_string())
+    }
+
+    /// The mode of new directories. All may read; a group that may write the root may write all.
+    fn dir_mode(&self) -> u32 {
+        let root = fs::metadata(&self.root).map_or(0, |meta| meta.permissions().mode());
+        0o755 | (root & 0o2020)
+    }
+
+    fn file_mode(&self) -> u32 {
+        self.dir_mode() & 0o666
+    }
+
+    /// Makes the directory `name` in the root, and the root if need be.
+    fn make_dir(&self, name: &str) -> Result<PathBuf> {
+        let dir = self.root.join(name);
+        if !dir.is_dir() {
+            fs::create_dir_all(&dir)
+                .map_err(|source| Error::CacheUnusable { path: self.root.clone(), source })?;
+            _ = fs::set_permissions(&dir, Permissions::from_mode(self.dir_mode()));
+        }
+        Ok(dir)
+    }
+}
+
+impl Installed {
+    /// The directory that holds its files.
+    pub fn files(&self) -> PathBuf {
+        self.dir.join(FILES)
+    }
+
+    /// Whether it is in the system store.
+    pub fn is_system(&self) -> bool {
+        !self.store.own
+    }
+
+    /// Its manifest's bytes, and the signature that it was installed by.
+    pub(crate) fn signed(&self) -> Option<(Vec<u8>, Vec<u8>)> {
+        let read =
+            |name| files::read_limited(&self.dir.join(name), "a manifest", limits::MANIFEST).ok();
+        Some((read(MANIFEST)?, read(SIGNATURE)?))
+    }
+}
+
+/// Removes a file, or a directory with all in it, even where someone made parts read-only.
+fn remove(path: &Path) -> std::io::Result<()> {
+    fn open_up(dir: &Path) {
+        _ = fs::set_permissions(dir, Permissions::from_mode(0o775));
+        let children = files::children(dir);
+        children
+            .iter()
+            .filter(|child| child.is_dir() && !child.is_symlink())
+            .for_each(|child| open_up(child));
+    }
+    let removed = match fs::symlink_metadata(path) {
+        Ok(meta) if meta.is_dir() => fs::remove_dir_all(path).or_else(|_| {
+            open_up(path);
+            fs::remove_dir_all(path)
+        }),
+        _ => fs::remove_file(path),
+    };
+    removed.or_else(|error| if files::is_absent(&error) { Ok(()) } else { Err(error) })
+}
