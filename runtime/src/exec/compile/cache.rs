@@ -1,0 +1,130 @@
+//! Compiled kernels on disk, shared between processes.
+//!
+//! An entry is one file, named by its key and renamed into place whole, so nothing needs a lock.
+//! It holds [`MAGIC`], a checksum, and then the report, the code and the launch program, each after
+//! its length as eight little-endian bytes. The checksum covers the key too, so an entry that is
+//! damaged, cut short by a crash or under the wrong name is a miss.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rustix::fs::{Mode, OFlags, Timespec, Timestamps, UTIME_NOW};
+
+use super::Artifact;
+use crate::digest::Hasher;
+use crate::{Digest, Settings};
+
+const FOLDER: &str = "kernels-v1";
+const MAGIC: &[u8] = b"hrx-kernel-1\n";
+const MAX_ENTRY_BYTES: u64 = 256 << 20;
+/// `hrx gc` goes by an entry's time, which a hit renews once it is this old.
+const RENEW_AFTER: Duration = Duration::from_secs(3600);
+
+/// Where compiled kernels are kept.
+///
+/// The cache only saves time: an entry that cannot be read is compiled again, and one that cannot
+/// be written is done without. So a directory that was filled beforehand may be read-only.
+#[derive(Clone, Debug)]
+pub struct KernelCache {
+    writable: Option<PathBuf>,
+    read_only: Vec<PathBuf>,
+}
+
+impl KernelCache {
+    /// No cache: every request is compiled.
+    pub fn none() -> Self {
+        Self { writable: None, read_only: Vec::new() }
+    }
+
+    /// Keeps entries in this directory, which is made when first needed.
+    pub fn at(directory: impl Into<PathBuf>) -> Self {
+        Self { writable: Some(directory.into()), ..Self::none() }
+    }
+
+    /// Keeps entries in `kernels-v1` under the cache directory, and also looks under the system
+    /// directory.
+    pub fn from_settings(settings: &Settings) -> Self {
+        Self::at(settings.cache_dir().join(FOLDER)).also_reading(settings.system_dir().join(FOLDER))
+    }
+
+    /// Also looks in this directory, last, and never writes to it.
+    #[must_use]
+    pub fn also_reading(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.read_only.push(directory.into());
+        self
+    }
+
+    pub(super) fn get(&self, key: Digest) -> Option<Artifact> {
+        let own = self.writable.iter().map(|directory| (directory, true));
+        let mut directories = own.chain(self.read_only.iter().map(|directory| (directory, false)));
+        directories.find_map(|(directory, renew)| {
+            decode(key, &read(&directory.join(key.to_string()), renew).ok()?)
+        })
+    }
+
+    pub(super) fn put(&self, key: Digest, artifact: &Artifact) {
+        let Some(directory) = &self.writable else { return };
+        let draft = directory.join(format!("{}.tmp", crate::files::unique_name()));
+        let stored = fs::create_dir_all(directory).is_ok()
+            && File::create_new(&draft)
+                .and_then(|mut file| file.write_all(&encode(key, artifact)))
+                .and_then(|()| fs::rename(&draft, directory.join(key.to_string())))
+                .is_ok();
+        if !stored {
+            let _ = fs::remove_file(draft);
+        }
+    }
+}
+
+fn read(path: &Path, renew: bool) -> io::Result<Vec<u8>> {
+    // Without NONBLOCK, a pipe in an entry's place would hang the open.
+    let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
+    let mut file = File::from(rustix::fs::open(path, flags, Mode::empty())?);
+    let metadata = file.metadata()?;
+    if !metadata.is_file() || metadata.len() > MAX_ENTRY_BYTES {
+        return Err(io::ErrorKind::InvalidData.into());
+    }
+    if renew && metadata.modified()?.elapsed().is_ok_and(|age| age > RENEW_AFTER) {
+        let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
+        let _ =
+            rustix::fs::futimens(&file, &Timestamps { last_access: now, last_modification: now });
+    }
+    let mut bytes = vec![0; metadata.len() as usize];
+    file.read_exact(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn checksum(key: Digest, body: &[u8]) -> Digest {
+    let mut hasher = Hasher::default();
+    hasher.update(key.as_bytes());
+    hasher.update(body);
+    hasher.finish()
+}
+
+fn encode(key: Digest, artifact: &Artifact) -> Vec<u8> {
+    let report =
+        serde_json::to_vec(&artifact.report).expect("a report's maps have strings for keys");
+    let mut body = Vec::new();
+    for part in [&report, &artifact.code, &artifact.launch] {
+        body.extend((part.len() as u64).to_le_bytes());
+        body.extend(part);
+    }
+    [MAGIC, checksum(key, &body).as_bytes(), &body].concat()
+}
+
+fn decode(key: Digest, entry: &[u8]) -> Option<Artifact> {
+    let (sum, mut body) = entry.strip_prefix(MAGIC)?.split_first_chunk::<32>()?;
+    if sum != checksum(key, body).as_bytes() {
+        return None;
+    }
+    let mut next = || {
+        let (length, rest) = body.split_first_chunk()?;
+        let (part, rest) = rest.split_at_checked(u64::from_le_bytes(*length).try_into().ok()?)?;
+        body = rest;
+        Some(part)
+    };
+    let report = serde_json::from_slice(next()?).ok()?;
+    Some(Artifact { report, code: next()?.to_vec(), launch: next()?.to_vec(), cached: true })
+}

@@ -1,0 +1,54 @@
+//! What to compile, and how.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::Source;
+
+/// Everything that a compiler is told. All of it is in the cache key.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Request {
+    pub(crate) source: Source,
+    pub(crate) target: String,
+    pub(crate) entry: Option<String>,
+    pub(crate) constants: BTreeMap<String, String>,
+    pub(crate) options: BTreeMap<String, String>,
+}
+
+impl Request {
+    /// Asks for `source` to be compiled for `target`, usually a device's
+    /// [`target`](crate::exec::DeviceInfo::target).
+    pub fn new(source: Source, target: impl Into<String>) -> Self {
+        Self {
+            source,
+            target: target.into(),
+            entry: None,
+            constants: BTreeMap::new(),
+            options: BTreeMap::new(),
+        }
+    }
+
+    /// Names the kernel, in a language where a source holds several.
+    #[must_use]
+    pub fn entry(self, name: impl Into<String>) -> Self {
+        Self { entry: Some(name.into()), ..self }
+    }
+
+    /// Sets a constant: a macro in GLSL, a configuration value in Loom.
+    #[must_use]
+    pub fn constant(mut self, name: impl Into<String>, value: impl ToString) -> Self {
+        self.constants.insert(name.into(), value.to_string());
+        self
+    }
+
+    /// Sets one of the compiler's options. A compiler refuses one that it doesn't have.
+    ///
+    /// glslang has `debug` (`true` keeps file names and line numbers in the code) and `spec.ID`
+    /// or `spec.NAME`, which sets a specialisation constant.
+    #[must_use]
+    pub fn option(mut self, name: impl Into<String>, value: impl ToString) -> Self {
+        self.options.insert(name.into(), value.to_string());
+        self
+    }
+}

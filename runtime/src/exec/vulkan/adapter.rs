@@ -1,0 +1,165 @@
+//! The physical devices, and what each can do.
+
+use std::collections::BTreeSet;
+use std::ffi::CStr;
+
+use ash::vk;
+
+use super::Checked;
+use super::features::{self, Features};
+use crate::exec::spirv::TARGETS;
+use crate::exec::{DeviceInfo, DeviceKind, Limits, Result};
+
+/// The newest minor version of Vulkan that the instance asks for.
+const NEWEST: u32 = 3;
+
+#[derive(Clone)]
+pub(super) struct Adapter {
+    pub physical: vk::PhysicalDevice,
+    pub info: DeviceInfo,
+    pub minor: u32,
+    pub limits: vk::PhysicalDeviceLimits,
+    pub max_push_descriptors: u32,
+    pub memory: vk::PhysicalDeviceMemoryProperties,
+    pub family: u32,
+    pub queues: vk::QueueFamilyProperties,
+    extensions: Vec<vk::ExtensionProperties>,
+    rank: usize,
+}
+
+/// Every device: discrete GPUs first and CPU drivers last, otherwise in the loader's order.
+pub(super) fn all(instance: &ash::Instance) -> Result<Vec<Adapter>> {
+    // SAFETY: the instance is alive.
+    let physical = match unsafe { instance.enumerate_physical_devices() } {
+        // The loader's answer when drivers are installed and none finds its hardware.
+        Err(vk::Result::ERROR_INITIALIZATION_FAILED) => Vec::new(),
+        other => other.called("vkEnumeratePhysicalDevices")?,
+    };
+    let mut adapters = physical
+        .into_iter()
+        .map(|physical| Adapter::query(instance, physical))
+        .collect::<Result<Vec<_>>>()?;
+    adapters.sort_by_key(|adapter| adapter.rank);
+    for (index, adapter) in adapters.iter_mut().enumerate() {
+        adapter.info.index = index;
+    }
+    Ok(adapters)
+}
+
+fn text<E>(name: Result<&CStr, E>) -> String {
+    name.map(|name| name.to_string_lossy().into_owned()).unwrap_or_default()
+}
+
+fn names(extensions: &[vk::ExtensionProperties]) -> Vec<&CStr> {
+    extensions.iter().filter_map(|extension| extension.extension_name_as_c_str().ok()).collect()
+}
+
+impl Adapter {
+    fn query(instance: &ash::Instance, physical: vk::PhysicalDevice) -> Result<Self> {
+        // SAFETY: the device is this instance's.
+        let (properties, memory, families, extensions) = unsafe {
+            (
+                instance.get_physical_device_properties(physical),
+                instance.get_physical_device_memory_properties(physical),
+                instance.get_physical_device_queue_family_properties(physical),
+                instance
+                    .enumerate_device_extension_properties(physical)
+                    .called("vkEnumerateDeviceExtensionProperties")?,
+            )
+        };
+        let minor = vk::api_version_minor(properties.api_version).min(NEWEST);
+        let compute = (0..)
+            .zip(families)
+            .find(|(_, family)| family.queue_flags.contains(vk::QueueFlags::COMPUTE));
+        let unusable = if minor < 2 {
+            Some(format!("it has Vulkan 1.{minor}, and 1.2 is needed"))
+        } else if !names(&extensions).contains(&ash::khr::push_descriptor::NAME) {
+            Some("it lacks VK_KHR_push_descriptor".into())
+        } else {
+            compute.is_none().then(|| "it has no compute queue".into())
+        };
+        let (family, queues) = compute.unwrap_or_default();
+
+        let mut v11 = vk::PhysicalDeviceVulkan11Properties::default();
+        let mut v12 = vk::PhysicalDeviceVulkan12Properties::default();
+        let mut push = vk::PhysicalDevicePushDescriptorPropertiesKHR::default();
+        let mut driver = format!("driver {:#x}", properties.driver_version);
+        let mut features = BTreeSet::new();
+        if unusable.is_none() {
+            let mut chain = vk::PhysicalDeviceProperties2::default()
+                .push_next(&mut v11)
+                .push_next(&mut v12)
+                .push_next(&mut push);
+            // SAFETY: the device has the version and the extension that these structures need.
+            unsafe { instance.get_physical_device_properties2(physical, &mut chain) };
+            driver = format!(
+                "{} {}",
+                text(v12.driver_name_as_c_str()),
+                text(v12.driver_info_as_c_str())
+            );
+            features = Features::choose(instance, physical, minor, &names(&extensions)).1;
+            features.extend(features::inherent(&v11, &v12));
+        }
+
+        let limits = properties.limits;
+        let local = memory
+            .memory_heaps_as_slice()
+            .iter()
+            .filter(|heap| heap.flags.contains(vk::MemoryHeapFlags::DEVICE_LOCAL));
+        let memory_bytes = local.map(|heap| heap.size).max().unwrap_or(0);
+        let (kind, rank) = match properties.device_type {
+            vk::PhysicalDeviceType::DISCRETE_GPU => (DeviceKind::Gpu, 0),
+            vk::PhysicalDeviceType::CPU => (DeviceKind::Cpu, 2),
+            _ => (DeviceKind::Gpu, 1),
+        };
+        let info = DeviceInfo {
+            index: 0,
+            name: text(properties.device_name_as_c_str()),
+            kind,
+            target: TARGETS[minor as usize].0.into(),
+            other_targets: TARGETS[..minor as usize]
+                .iter()
+                .rev()
+                .map(|target| target.0.into())
+                .collect(),
+            driver,
+            limits: Limits {
+                workgroup_size: limits.max_compute_work_group_size,
+                workgroup_threads: limits.max_compute_work_group_invocations,
+                groups: limits.max_compute_work_group_count,
+                // A kernel's global id has 32 bits.
+                axis_threads: 1 << 32,
+                shared_bytes: limits.max_compute_shared_memory_size.into(),
+                buffer_bytes: v11.max_memory_allocation_size.min(memory_bytes),
+                binding_bytes: limits.max_storage_buffer_range.into(),
+                binding_alignment: limits
+                    .min_storage_buffer_offset_alignment
+                    .max(limits.min_uniform_buffer_offset_alignment)
+                    .max(16),
+                memory_bytes,
+                subgroup_size: v11.subgroup_size,
+            },
+            features,
+            timestamps: queues.timestamp_valid_bits > 0,
+            unusable,
+            notes: Vec::new(),
+        };
+        let max_push_descriptors = push.max_push_descriptors;
+        Ok(Self {
+            physical,
+            info,
+            minor,
+            limits,
+            max_push_descriptors,
+            memory,
+            family,
+            queues,
+            extensions,
+            rank,
+        })
+    }
+
+    pub fn features(&self, instance: &ash::Instance) -> Features {
+        Features::choose(instance, self.physical, self.minor, &names(&self.extensions)).0
+    }
+}

@@ -1,0 +1,223 @@
+//! Submitting command buffers, and following them with a timeline semaphore.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ash::vk;
+
+use super::Checked;
+use super::clock::Stamp;
+use super::device::Gpu;
+use super::encoder::{Encoder, stage};
+use super::memory::Memory;
+use crate::exec::backend::{self, Command, Timeline as _};
+use crate::exec::{Error, Result, lock};
+
+pub(super) struct Queue {
+    encoder: Encoder,
+    timeline: Arc<Timeline>,
+    /// Which of the device's queues it submits to.
+    index: usize,
+    /// Its command buffers, each with the point after which it can be reused, oldest first.
+    used: VecDeque<(u64, vk::CommandBuffer)>,
+    /// The last point submitted, and the last that is known to have been reached.
+    submitted: u64,
+    reached: u64,
+    batch: Vec<vk::CommandBuffer>,
+    waits: Waits,
+    /// A failure that spoilt what was already recorded, for `submit` to report.
+    spoilt: Option<Error>,
+}
+
+#[derive(Default)]
+struct Waits {
+    semaphores: Vec<vk::Semaphore>,
+    points: Vec<u64>,
+    stages: Vec<vk::PipelineStageFlags>,
+}
+
+impl Queue {
+    pub fn new(bytes: &Arc<Memory>, index: usize) -> Result<Self> {
+        Ok(Self {
+            encoder: Encoder::new(bytes)?,
+            timeline: Arc::new(Timeline::new(&bytes.gpu)?),
+            index,
+            used: VecDeque::new(),
+            submitted: 0,
+            reached: 0,
+            batch: Vec::with_capacity(2),
+            waits: Waits::default(),
+            spoilt: None,
+        })
+    }
+
+    #[inline]
+    fn recording(&mut self) -> Result<&mut Encoder> {
+        if !self.encoder.is_recording() {
+            self.begin()?;
+        }
+        Ok(&mut self.encoder)
+    }
+
+    fn begin(&mut self) -> Result<()> {
+        if self.used.front().is_some_and(|&(point, _)| point > self.reached) {
+            self.reached = self.timeline.reached()?;
+        }
+        let commands = match self.used.pop_front_if(|(point, _)| *point <= self.reached) {
+            Some((_, commands)) => commands,
+            None => self.encoder.allocate()?,
+        };
+        self.used.push_back((self.submitted + 1, commands));
+        // SAFETY: it is new, or the timeline has passed its last use.
+        unsafe { self.encoder.begin(commands, vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT) }?;
+        self.batch.push(commands);
+        Ok(())
+    }
+
+    fn end(&mut self) {
+        if let Err(error) = self.encoder.end() {
+            self.spoilt = Some(error);
+        }
+    }
+}
+
+impl backend::Queue for Queue {
+    fn timeline(&self) -> Arc<dyn backend::Timeline> {
+        self.timeline.clone()
+    }
+
+    fn record(&mut self, command: &Command<'_>) -> Result<()> {
+        let encoder = self.recording()?;
+        encoder.barrier(stage(command));
+        encoder.encode(command);
+        Ok(())
+    }
+
+    fn replay(&mut self, program: &dyn backend::Program) -> Result<()> {
+        self.end();
+        self.batch.push(backend::own::<Program>(program).commands);
+        Ok(())
+    }
+
+    fn wait_for(&mut self, other: &dyn backend::Timeline, point: u64) -> Result<()> {
+        self.waits.semaphores.push(backend::own::<Timeline>(other).semaphore);
+        self.waits.points.push(point);
+        self.waits.stages.push(vk::PipelineStageFlags::ALL_COMMANDS);
+        Ok(())
+    }
+
+    fn timestamp(&mut self) -> Result<Arc<dyn backend::Stamp>> {
+        let stamp = Stamp::new(&self.encoder.gpu)?;
+        self.recording()?.timestamp(&stamp);
+        Ok(Arc::new(stamp))
+    }
+
+    fn submit(&mut self, point: u64) -> Result<()> {
+        self.end();
+        self.spoilt.take().map_or(Ok(()), Err)?;
+        let Waits { semaphores, points, stages } = &mut self.waits;
+        let (signal, value) = ([self.timeline.semaphore], [point]);
+        let mut values = vk::TimelineSemaphoreSubmitInfo::default()
+            .wait_semaphore_values(points)
+            .signal_semaphore_values(&value);
+        let info = vk::SubmitInfo::default()
+            .wait_semaphores(semaphores)
+            .wait_dst_stage_mask(stages)
+            .command_buffers(&self.batch)
+            .signal_semaphores(&signal)
+            .push_next(&mut values);
+        let gpu = &*self.encoder.gpu;
+        gpu.alive("vkQueueSubmit", Ok(()))?;
+        let queue = lock(&gpu.queues[self.index]);
+        // SAFETY: the queue is locked, the buffers are complete, each point waited for has been
+        // submitted, and the point signalled is above the last.
+        gpu.alive("vkQueueSubmit", unsafe {
+            gpu.raw.queue_submit(*queue, &[info], vk::Fence::null())
+        })?;
+        self.submitted = point;
+        self.batch.clear();
+        semaphores.clear();
+        points.clear();
+        stages.clear();
+        Ok(())
+    }
+}
+
+/// A graph, as one command buffer that may be pending many times over.
+pub(super) struct Program {
+    commands: vk::CommandBuffer,
+    _pool: Encoder,
+}
+
+impl backend::Program for Program {}
+
+impl Program {
+    pub fn new(bytes: &Arc<Memory>, stages: &[Vec<Command<'_>>]) -> Result<Self> {
+        let mut encoder = Encoder::new(bytes)?;
+        let commands = encoder.allocate()?;
+        // SAFETY: it is new.
+        unsafe { encoder.begin(commands, vk::CommandBufferUsageFlags::SIMULTANEOUS_USE) }?;
+        for independent in stages {
+            encoder.barrier(
+                independent
+                    .iter()
+                    .map(stage)
+                    .fold(vk::PipelineStageFlags::empty(), |all, one| all | one),
+            );
+            independent.iter().for_each(|command| encoder.encode(command));
+        }
+        encoder.end()?;
+        Ok(Self { commands, _pool: encoder })
+    }
+}
+
+struct Timeline {
+    gpu: Arc<Gpu>,
+    semaphore: vk::Semaphore,
+}
+
+impl Timeline {
+    fn new(gpu: &Arc<Gpu>) -> Result<Self> {
+        let mut kind =
+            vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
+        // SAFETY: timeline semaphores are enabled, as every Vulkan 1.2 device has them.
+        let semaphore = unsafe {
+            gpu.raw.create_semaphore(&vk::SemaphoreCreateInfo::default().push_next(&mut kind), None)
+        };
+        Ok(Self { gpu: gpu.clone(), semaphore: semaphore.called("vkCreateSemaphore")? })
+    }
+}
+
+impl backend::Timeline for Timeline {
+    fn reached(&self) -> Result<u64> {
+        // SAFETY: the semaphore is this device's.
+        let result = match unsafe { self.gpu.raw.get_semaphore_counter_value(self.semaphore) } {
+            // Some drivers release the waiters of a lost device this way.
+            Ok(u64::MAX) => Err(vk::Result::ERROR_DEVICE_LOST),
+            other => other,
+        };
+        self.gpu.alive("vkGetSemaphoreCounterValue", result)
+    }
+
+    fn wait(&self, point: u64, timeout: Option<Duration>) -> Result<bool> {
+        const CALL: &str = "vkWaitSemaphores";
+        self.gpu.alive(CALL, Ok(()))?;
+        let (semaphores, points) = ([self.semaphore], [point]);
+        let info = vk::SemaphoreWaitInfo::default().semaphores(&semaphores).values(&points);
+        let nanoseconds =
+            timeout.and_then(|timeout| timeout.as_nanos().try_into().ok()).unwrap_or(u64::MAX);
+        // SAFETY: the semaphore is this device's.
+        match unsafe { self.gpu.raw.wait_semaphores(&info, nanoseconds) } {
+            Err(vk::Result::TIMEOUT) => Ok(false),
+            other => self.gpu.alive(CALL, other).and_then(|()| self.reached()).map(|_| true),
+        }
+    }
+}
+
+impl Drop for Timeline {
+    fn drop(&mut self) {
+        // SAFETY: pending work that signals it or waits for it keeps it alive.
+        unsafe { self.gpu.raw.destroy_semaphore(self.semaphore, None) }
+    }
+}
