@@ -1,1 +1,43 @@
 //! Scratch directories, commands and fixtures that the end-to-end tests share.
+//!
+//! The tests run the binaries in the target directory. `ci/test` builds those, the portable stage
+//! and the peer first.
+
+mod command;
+mod world;
+
+use std::path::{Path, PathBuf};
+
+pub use command::{Ran, Run};
+pub use world::{Release, World, noise};
+
+/// The root of the repository.
+pub fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap().to_owned()
+}
+
+/// A file that this workspace built, such as `hrx`, in the same profile as the running test.
+pub fn built(name: &str) -> PathBuf {
+    let program = std::env::current_exe().unwrap();
+    let found =
+        program.ancestors().skip(1).take(2).map(|dir| dir.join(name)).find(|path| path.is_file());
+    found.unwrap_or_else(|| panic!("{name} has not been built: run `cargo build --workspace`"))
+}
+
+/// Something that `ci/test` puts at `path` under `target/`, or that `variable` names.
+fn provided(variable: &str, path: &str) -> PathBuf {
+    let path = std::env::var_os(variable)
+        .map_or_else(|| repository().join("target").join(path), PathBuf::from);
+    assert!(path.exists(), "{} is missing: run `ci/test`, or set {variable}", path.display());
+    path
+}
+
+/// The stage that `hrx-bundle build` made of the portable recipe.
+pub fn portable_stage() -> PathBuf {
+    provided("HRX_TEST_STAGE", "portable")
+}
+
+/// The `hrx` command of hrx-rs 0.12.0.
+pub fn peer() -> PathBuf {
+    provided("HRX_TEST_PEER", "peer/bin/hrx")
+}

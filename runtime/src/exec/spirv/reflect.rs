@@ -271,29 +271,27 @@ impl Interface<'_> {
                 "its push constants pass {MAX_PUSH_BYTES} bytes or {MAX_DEPTH} levels"
             )));
         }
-        let parameter = match (
-            index.get(id),
-            index.pointee(id, StorageClass::PhysicalStorageBuffer),
-        ) {
-            (_, Some(block)) => self.buffer(name, block, None, false),
-            (Some(Type::Number(element)), _) => Parameter {
-                name: name.into(),
-                element: Some(element),
-                kind: ParameterKind::Value { bytes: element.size() as u32 },
-            },
-            (Some(Type::Repeated { of, count: Some(count) }), _) => {
-                let stride = index.stride(id, of);
-                return (0..count).try_for_each(|at| {
-                    self.push_constant(
-                        of,
-                        offset + at * stride,
-                        &format!("{name}[{at}]"),
-                        depth + 1,
-                    )
-                });
-            }
-            (Some(Type::Struct(members)), _) => {
-                return (0..).zip(members).try_for_each(|(member, &of)| {
+        let parameter =
+            match (index.get(id), index.pointee(id, StorageClass::PhysicalStorageBuffer)) {
+                (_, Some(block)) => self.buffer(name, block, None, false),
+                (Some(Type::Number(element)), _) => Parameter {
+                    name: name.into(),
+                    element: Some(element),
+                    kind: ParameterKind::Value { bytes: element.size() as u32 },
+                },
+                (Some(Type::Repeated { of, count: Some(count) }), _) => {
+                    let stride = index.stride(id, of);
+                    return (0..count).try_for_each(|at| {
+                        self.push_constant(
+                            of,
+                            offset + at * stride,
+                            &format!("{name}[{at}]"),
+                            depth + 1,
+                        )
+                    });
+                }
+                (Some(Type::Struct(members)), _) => {
+                    return (0..).zip(members).try_for_each(|(member, &of)| {
                     let place = (id, Some(member));
                     let name = format!(
                         "{name}{}{}",
@@ -308,13 +306,13 @@ impl Interface<'_> {
                     let within = index.decoration(place, Decoration::Offset).unwrap_or(0);
                     self.push_constant(of, offset + u64::from(within), &name, depth + 1)
                 });
-            }
-            _ => {
-                return Err(invalid(format!(
-                    "the push constant `{name}` is not made of numbers and buffer references"
-                )));
-            }
-        };
+                }
+                _ => {
+                    return Err(invalid(format!(
+                        "the push constant `{name}` is not made of numbers and buffer references"
+                    )));
+                }
+            };
         self.parameters
             .insert(Slot::Push { offset: offset as u32, bytes: index.size(id) as u32 }, parameter);
         Ok(())

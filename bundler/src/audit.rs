@@ -1,0 +1,250 @@
+//! The checks on a directory's libraries that need neither a recipe nor a container, and what
+//! they find out: the platform, the load order, and what is left to the host.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use hrx::internal::IoContext;
+use hrx::manifest::{self, Entry, HostNeeds, LibraryEntry, dotted};
+
+use crate::elf::{NotLoadable, SharedLibrary};
+use crate::stage::Description;
+
+#[derive(Debug, thiserror::Error)]
+pub enum AuditError {
+    #[error(transparent)]
+    Runtime(#[from] hrx::Error),
+    #[error("{} {problem}\nhint: {}", path.display(), problem.hint())]
+    Library { path: PathBuf, problem: Problem },
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Problem {
+    #[error("is named as a library, but no loader would accept it: {0}")]
+    NotLoadable(NotLoadable),
+    #[error("has a role, but is not a file in the stage")]
+    Absent,
+    #[error("is built for {0}, and the other libraries for {1}")]
+    Platform(&'static str, &'static str),
+    #[error("searches {0:?} for libraries, which is outside the bundle")]
+    SearchPath(String),
+    #[error("asks for an executable stack")]
+    ExecutableStack,
+    #[error("has text relocations")]
+    TextRelocations,
+    #[error("needs {0}, which is neither in the bundle nor among the stated host libraries")]
+    Unresolved(String),
+    #[error("needs {0:?} by its path")]
+    NeedsByPath(String),
+    #[error(
+        "is needed as {0}, which is not its soname, so the host's library of that name would be loaded"
+    )]
+    Soname(String),
+    #[error("needs a library that needs it in turn, so there is no order to load them in")]
+    Cycle,
+}
+
+impl Problem {
+    fn hint(&self) -> &'static str {
+        match self {
+            Self::NotLoadable(_) | Self::Absent => {
+                "put the built library there, or leave the file out"
+            }
+            Self::Platform(..) => "pack each platform's libraries as a bundle of their own",
+            Self::SearchPath(_) => {
+                "link with no RPATH (CMAKE_SKIP_RPATH=ON), or with one under $ORIGIN"
+            }
+            Self::ExecutableStack => "link it with -Wl,-z,noexecstack",
+            Self::TextRelocations => "compile it with -fPIC",
+            Self::Unresolved(_) => {
+                "add that library to the bundle, or to the recipe's host libraries"
+            }
+            Self::NeedsByPath(_) | Self::Soname(_) => {
+                "link the needed library with -Wl,-soname,NAME, then link its users again"
+            }
+            Self::Cycle => "link the two into one library",
+        }
+    }
+}
+
+pub struct Audit {
+    /// There is none if the directory has no libraries.
+    pub platform: Option<&'static str>,
+    /// In load order.
+    pub libraries: Vec<LibraryEntry>,
+    pub host: HostNeeds,
+}
+
+/// The libraries of a directory, by the path of each one's file.
+type Libraries = BTreeMap<String, SharedLibrary>;
+
+pub fn audit(
+    stage: &Path,
+    entries: &[Entry],
+    description: Option<&Description>,
+) -> Result<Audit, AuditError> {
+    let refuse = |path: &str, problem| AuditError::Library { path: stage.join(path), problem };
+    let mut roles = BTreeMap::new();
+    for role in description.iter().flat_map(|description| &description.libraries) {
+        roles.insert(
+            file_at(entries, &role.path).ok_or_else(|| refuse(&role.path, Problem::Absent))?,
+            role,
+        );
+    }
+    let libraries = read_libraries(stage, entries, |path| roles.contains_key(path))?;
+    let platform = libraries.values().next().map(|library| library.platform);
+
+    let (mut host, mut unordered) = (BTreeSet::new(), Vec::new());
+    for (path, library) in &libraries {
+        inspect(library, platform.unwrap_or_default()).map_err(|problem| refuse(path, problem))?;
+        let mut needs = Vec::new();
+        for need in &library.needs {
+            match provider(need, path, &libraries, entries)
+                .map_err(|(path, problem)| refuse(&path, problem))?
+            {
+                Some(provider) => needs.extend((provider != path).then(|| provider.clone())),
+                None if description.is_some_and(|stated| !stated.host_libraries.contains(need)) => {
+                    return Err(refuse(path, Problem::Unresolved(need.clone())));
+                }
+                None => _ = host.insert(need.clone()),
+            }
+        }
+        let (role, abi) = roles
+            .get(path)
+            .map(|stated| (stated.role.clone(), stated.abi.clone()))
+            .unwrap_or_default();
+        unordered.push(LibraryEntry {
+            path: path.clone(),
+            soname: library.soname.clone(),
+            role,
+            abi,
+            needs,
+        });
+    }
+
+    let floor = |prefix: &str| {
+        let asked = libraries
+            .values()
+            .flat_map(|library| &library.versions)
+            .filter(|(from, _)| host.contains(from));
+        let versions = asked.filter_map(|(_, version)| version.strip_prefix(prefix));
+        // glibc names this one for a feature, which came with 2.36.
+        let numbers =
+            versions.map(|version| if version == "ABI_DT_RELR" { "2.36" } else { version });
+        numbers
+            .filter(|version| dotted(version).is_some())
+            .max_by_key(|version| dotted(version))
+            .map(str::to_owned)
+    };
+    let host = HostNeeds {
+        glibc: floor("GLIBC_"),
+        glibcxx: floor("GLIBCXX_"),
+        sonames: host.iter().cloned().collect(),
+    };
+    let libraries = load_order(unordered).map_err(|path| refuse(&path, Problem::Cycle))?;
+    Ok(Audit { platform, libraries, host })
+}
+
+/// The file at `path`, or that the link at `path` leads to.
+fn file_at(entries: &[Entry], path: &str) -> Option<String> {
+    manifest::resolve(entries, path)
+        .ok()
+        .filter(|path| manifest::find(entries, path).is_some_and(|entry| entry.digest().is_some()))
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+/// A file named `*.so` or `*.so.1.2` must be a library. One named `*.so.ANYTHING` may be.
+fn read_libraries(
+    stage: &Path,
+    entries: &[Entry],
+    has_role: impl Fn(&str) -> bool,
+) -> Result<Libraries, AuditError> {
+    let mut libraries = Libraries::new();
+    for entry in entries {
+        let name = file_name(&entry.path);
+        let version = name.split_once(".so.").map(|(_, version)| version);
+        let must_be =
+            name.ends_with(".so") || version.and_then(dotted).is_some() || has_role(&entry.path);
+        let may_be = version.is_some_and(|version| !version.ends_with("debug"));
+        let Some(path) = (must_be || may_be).then(|| file_at(entries, &entry.path)).flatten()
+        else {
+            continue;
+        };
+        let (file, size) =
+            (stage.join(&path), manifest::find(entries, &path).map_or(0, Entry::size));
+        match SharedLibrary::read(File::open(&file).doing("read", &file)?, size) {
+            Ok(library) => _ = libraries.insert(path, library),
+            Err(reason) if must_be => {
+                return Err(AuditError::Library {
+                    path: file,
+                    problem: Problem::NotLoadable(reason),
+                });
+            }
+            Err(_) => {}
+        }
+    }
+    Ok(libraries)
+}
+
+fn inspect(library: &SharedLibrary, platform: &'static str) -> Result<(), Problem> {
+    // Anything else is an absolute path, or depends on the program's working directory.
+    let is_relative_to_library = |dir: &&String| {
+        ["$ORIGIN", "${ORIGIN}"].contains(&dir.split('/').next().unwrap_or_default())
+    };
+    if library.platform != platform {
+        Err(Problem::Platform(library.platform, platform))
+    } else if let Some(dir) = library.search_path.iter().find(|dir| !is_relative_to_library(dir)) {
+        Err(Problem::SearchPath(dir.clone()))
+    } else if let Some(need) = library.needs.iter().find(|need| need.contains('/')) {
+        Err(Problem::NeedsByPath(need.clone()))
+    } else if library.executable_stack {
+        Err(Problem::ExecutableStack)
+    } else if library.text_relocations {
+        Err(Problem::TextRelocations)
+    } else {
+        Ok(())
+    }
+}
+
+/// The bundled library that meets the `need` of `user`; of several, the one nearest to it.
+fn provider<'a>(
+    need: &str,
+    user: &str,
+    libraries: &'a Libraries,
+    entries: &[Entry],
+) -> Result<Option<&'a String>, (String, Problem)> {
+    let shared =
+        |path: &&String| path.split('/').zip(user.split('/')).take_while(|(a, b)| a == b).count();
+    let named = libraries.iter().filter(|(_, library)| library.soname.as_deref() == Some(need));
+    if let Some(path) = named.map(|(path, _)| path).max_by_key(shared) {
+        return Ok(Some(path));
+    }
+    // The runtime loads needs first and the loader finds them by soname, so a file name is not enough.
+    match entries
+        .iter()
+        .find(|entry| file_name(&entry.path) == need && file_at(entries, &entry.path).is_some())
+    {
+        Some(entry) => Err((entry.path.clone(), Problem::Soname(need.to_owned()))),
+        None => Ok(None),
+    }
+}
+
+/// Puts each library after those that it needs, or gives the path of one that has no place.
+fn load_order(mut waiting: Vec<LibraryEntry>) -> Result<Vec<LibraryEntry>, String> {
+    let (mut ordered, mut placed) = (Vec::new(), BTreeSet::new());
+    while let Some(first) = waiting.first().map(|library| library.path.clone()) {
+        let ready: Vec<_> = waiting
+            .extract_if(.., |library| library.needs.iter().all(|need| placed.contains(need)))
+            .collect();
+        if ready.is_empty() {
+            return Err(first);
+        }
+        placed.extend(ready.iter().map(|library| library.path.clone()));
+        ordered.extend(ready);
+    }
+    Ok(ordered)
+}

@@ -1,0 +1,51 @@
+//! `hrx-bundle pack`.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use hrx::internal::terminal::{self, Outcome};
+use hrx::internal::text::Size;
+use hrx::manifest::Version;
+
+use crate::pack::{DEFAULT_LEVEL, Options, pack};
+
+/// Pack a directory into a manifest and an archive, and print the manifest's path
+///
+/// The same files give the same bytes, whatever their times, owners and order, and whatever --jobs.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  hrx-bundle pack stage --out dist\n  \
+    hrx-bundle pack my-libraries --out dist --name mine --version 1.0.0 --level 19")]
+pub struct Args {
+    /// A stage that `build` made, or any directory
+    stage: PathBuf,
+    /// The directory to write the release into
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// The bundle's name, where `build` left none
+    #[arg(long)]
+    name: Option<String>,
+    /// The bundle's version (SemVer), where `build` left none
+    #[arg(long)]
+    version: Option<Version>,
+    /// zstd's level, from 1 to 22; releases use 19
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_LEVEL, value_parser = clap::value_parser!(i32).range(1..=22))]
+    level: i32,
+    /// How many frames to compress at once [default: one for each core]
+    #[arg(long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+}
+
+pub fn run(args: Args) -> Outcome {
+    let Args { stage, out, name, version, level, jobs } = args;
+    let packed = pack(&stage, &out, &Options { name, version, level, jobs })?;
+    let manifest = &packed.manifest;
+    let (unpacked, size) = (Size(manifest.unpacked_size()), Size(manifest.archive.size));
+    terminal::note(format_args!(
+        "Packed {}: {unpacked} into {size}, sha256 {}",
+        manifest.title(),
+        packed.digest
+    ));
+    terminal::out(packed.path.display());
+    Ok(ExitCode::SUCCESS)
+}
