@@ -32,6 +32,8 @@ pub(crate) fn driver(library: &Library) -> Result<Arc<dyn Driver>> {
     match library.abi().unwrap_or_default() {
         #[cfg(feature = "vulkan")]
         "vulkan-1" => super::vulkan::start(library),
+        #[cfg(feature = "amd")]
+        "amdf-10" => Ok(Arc::new(super::amdf::Driver::start(library)?)),
         abi => Err(Error::UnknownAbi { role: "device", abi: abi.to_owned() }),
     }
 }
@@ -41,6 +43,8 @@ pub(crate) fn compiler(library: &Library) -> Result<Box<dyn Compiler>> {
     match library.abi().unwrap_or_default() {
         #[cfg(feature = "vulkan")]
         "glslang-15" => Ok(Box::new(super::glslang::Glslang::bind(library)?)),
+        #[cfg(feature = "amd")]
+        "loomc" => Ok(Box::new(super::loom::Loom::bind(library)?)),
         abi => Err(Error::UnknownAbi { role: "compiler", abi: abi.to_owned() }),
     }
 }
@@ -51,6 +55,8 @@ pub(crate) fn analyse(format: Format, code: &[u8], entry: Option<&str>) -> Resul
     match format {
         #[cfg(feature = "vulkan")]
         Format::Spirv => Ok(super::spirv::Module::parse(code)?.reflect(entry)?.analysis),
+        #[cfg(feature = "amd")]
+        Format::Hsaco | Format::Xdna => super::amdf::analyse(format, code, entry),
         #[allow(unreachable_patterns, reason = "a build may have every back end")]
         format => Err(Error::Unsupported {
             what: format!("{format} code"),

@@ -24,6 +24,16 @@ pub enum Error {
     )]
     UnknownAbi { role: &'static str, abi: String },
 
+    /// One of libamdf's tables is in a version that hrx doesn't speak.
+    #[error(
+        "libamdf's {table} table is version {found}, and hrx needs version {supported}\nhint: use a bundle that was built for this hrx"
+    )]
+    AbiVersion { table: &'static str, found: u32, supported: u32 },
+
+    /// One of libamdf's tables is missing, too short or incomplete.
+    #[error("libamdf's {table} table {defect}\nhint: use a bundle that was built for this hrx")]
+    AbiTable { table: &'static str, defect: String },
+
     /// No device matches.
     #[error(
         "found no {wanted}; {}\nhint: `hrx doctor` checks the drivers; to use another device, choose it by its index",
@@ -83,6 +93,11 @@ pub enum Error {
         "cannot use the {format} code: {reason}\nhint: correct the kernel and compile it again"
     )]
     InvalidArtifact { format: Format, reason: String },
+
+    /// A code object or an NPU image was refused.
+    #[cfg(feature = "amd")]
+    #[error(transparent)]
+    Image(#[from] super::ImageError),
 
     /// The artifact was compiled for another device.
     #[error(

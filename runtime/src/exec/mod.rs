@@ -28,6 +28,8 @@
 #![cfg(feature = "exec")]
 #![cfg_attr(not(feature = "vulkan"), allow(dead_code, unused_variables))]
 
+#[cfg(feature = "amd")]
+mod amdf;
 mod arg;
 mod array;
 mod backend;
@@ -43,6 +45,8 @@ mod glslang;
 mod graph;
 mod info;
 mod kernel;
+#[cfg(feature = "amd")]
+mod loom;
 mod pool;
 mod schedule;
 #[cfg(feature = "vulkan")]
@@ -56,6 +60,8 @@ pub use half::{bf16, f16};
 
 #[doc(inline)]
 pub use crate::__hrx_args as args;
+#[cfg(feature = "amd")]
+pub use amdf::ImageError;
 pub use arg::Arg;
 pub use array::{Array, Scalar};
 pub use budget::Budget;

@@ -1,0 +1,148 @@
+//! What the rest of hrx is told about an image: how it is called, and what it uses.
+
+use super::image::hsaco::{Argument, ArgumentKind, Hsaco};
+use super::image::xdna::{Binding, Xdna};
+use super::image::{self, ImageError};
+use super::instance::Device;
+use crate::exec::compile::Analysis;
+use crate::exec::{
+    Access, Artifact, ElementType, Error, Format, Parameter, ParameterKind, Result, Signature,
+};
+
+/// Checks a code object or an NPU image, with no device.
+pub fn analyse(format: Format, code: &[u8], entry: Option<&str>) -> Result<Analysis> {
+    let refuse = |error| refusal(error, format, code);
+    let (signature, target, resources): (_, _, Vec<(&str, Option<u64>)>) = if format == Format::Xdna
+    {
+        let image = Xdna::parse(code, entry).map_err(refuse)?;
+        let resources = vec![
+            ("columns", Some(image.columns.into())),
+            ("command_bytes", Some(image.command.bytes)),
+            ("storage_bytes", Some(image.storage.iter().map(|storage| storage.bytes).sum())),
+        ];
+        (xdna_signature(&image), image.target, resources)
+    } else {
+        let image = Hsaco::parse(code, entry).map_err(refuse)?;
+        let kernel = &image.kernel;
+        let resources = vec![
+            ("kernarg_bytes", Some(kernel.kernarg_bytes.into())),
+            ("scalar_registers", kernel.scalar_registers.map(u64::from)),
+            ("scratch_bytes", Some(kernel.private_bytes.into())),
+            ("shared_bytes", Some(kernel.lds_bytes.into())),
+            ("vector_registers", kernel.vector_registers.map(u64::from)),
+            ("wave_size", Some(kernel.wave_size.into())),
+            ("wgp_mode", Some(kernel.wgp_mode.into())),
+        ];
+        (hsaco_signature(&image), image.target, resources)
+    };
+    let resources =
+        resources.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect();
+    Ok(Analysis { target, signature, resources, ..Analysis::default() })
+}
+
+/// Parses an artifact that must be in `format`, and built for `device`.
+pub fn for_device<'a, T>(
+    artifact: &'a Artifact,
+    format: Format,
+    device: &Device,
+    parse: impl FnOnce(&'a [u8], Option<&'a str>) -> image::Result<T>,
+    target: impl FnOnce(&T) -> &String,
+) -> Result<T> {
+    let (report, code) = (artifact.report(), artifact.code());
+    let wrong = |compiled: &String| Error::WrongTarget {
+        compiled: compiled.clone(),
+        device: device.engine.target.clone(),
+    };
+    if artifact.format() != format {
+        return Err(wrong(&report.target));
+    }
+    let image =
+        parse(code, Some(&report.signature.entry)).map_err(|error| refusal(error, format, code))?;
+    match target(&image) {
+        target if *target == device.engine.target => Ok(image),
+        other => Err(wrong(other)),
+    }
+}
+
+fn refusal(error: ImageError, format: Format, code: &[u8]) -> Error {
+    match error {
+        ImageError::Truncated { .. } => Error::TruncatedArtifact { format, bytes: code.len() },
+        other => other.into(),
+    }
+}
+
+fn access(reads: bool, writes: bool) -> Access {
+    match (reads, writes) {
+        (_, false) => Access::Read,
+        (false, true) => Access::Write,
+        (true, true) => Access::ReadWrite,
+    }
+}
+
+pub fn hsaco_signature(Hsaco { kernel, .. }: &Hsaco) -> Signature {
+    let parameter = |argument: &Argument| {
+        let type_name = argument.type_name.as_deref().unwrap_or_default();
+        let (element, kind) = match argument.kind {
+            ArgumentKind::Buffer { reads, writes } => (
+                type_name.strip_suffix('*').and_then(opencl_type),
+                ParameterKind::Buffer {
+                    access: access(reads, writes),
+                    alignment: 1,
+                    min_bytes: 0,
+                    max_bytes: None,
+                },
+            ),
+            ArgumentKind::Value => (
+                opencl_type(type_name).filter(|element| element.size() == argument.size as usize),
+                ParameterKind::Value { bytes: argument.size },
+            ),
+        };
+        Parameter { name: argument.name.clone().unwrap_or_default(), element, kind }
+    };
+    Signature {
+        entry: kernel.name.clone(),
+        parameters: kernel.arguments.iter().map(parameter).collect(),
+        workgroup: kernel.workgroup,
+        max_workgroup_threads: Some(kernel.max_workgroup),
+    }
+}
+
+/// Only OpenCL compilers record the types of arguments.
+fn opencl_type(name: &str) -> Option<ElementType> {
+    Some(match name {
+        "char" => ElementType::I8,
+        "uchar" => ElementType::U8,
+        "short" => ElementType::I16,
+        "ushort" => ElementType::U16,
+        "int" => ElementType::I32,
+        "uint" => ElementType::U32,
+        "long" => ElementType::I64,
+        "ulong" => ElementType::U64,
+        "half" => ElementType::F16,
+        "float" => ElementType::F32,
+        "double" => ElementType::F64,
+        _ => return None,
+    })
+}
+
+pub fn xdna_signature(image: &Xdna) -> Signature {
+    let parameter = |binding: &Option<Binding>| {
+        let (access, alignment, min_bytes) = match binding {
+            Some(binding) => {
+                (access(binding.reads, binding.writes), binding.alignment, binding.min_bytes)
+            }
+            None => (Access::Read, 1, 0),
+        };
+        Parameter {
+            name: String::new(),
+            element: None,
+            kind: ParameterKind::Buffer { access, alignment, min_bytes, max_bytes: None },
+        }
+    };
+    Signature {
+        entry: image.name.clone(),
+        parameters: image.bindings.iter().map(parameter).collect(),
+        workgroup: Some([1; 3]),
+        max_workgroup_threads: None,
+    }
+}

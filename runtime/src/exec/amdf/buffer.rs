@@ -1,0 +1,50 @@
+//! The memory behind buffers and staging, and the record of a device's loss.
+
+use std::sync::{Arc, OnceLock};
+
+use super::instance::first_line;
+use super::memory::Memory;
+use crate::exec::backend;
+use crate::exec::{Error, Result};
+
+/// Why a device stopped working. Once set, it stays.
+#[derive(Default)]
+pub struct Loss(OnceLock<String>);
+
+impl Loss {
+    pub fn record(&self, error: &Error) {
+        self.0.get_or_init(|| match error {
+            Error::DeviceLost { cause } => cause.clone(),
+            other => first_line(other),
+        });
+    }
+
+    #[inline]
+    pub fn check(&self) -> Result<()> {
+        self.0.get().map_or(Ok(()), |cause| Err(Error::DeviceLost { cause: cause.clone() }))
+    }
+}
+
+pub struct Buffer {
+    pub memory: Arc<Memory>,
+    /// Where the device's GPU sees it.
+    pub gpu_address: u64,
+    /// Where its NPU sees it, if that can.
+    pub npu_address: Option<u64>,
+}
+
+/// Only staging is read and written here. That is coherent, or else no device ever touches it, so
+/// it needs no cache control.
+impl backend::Memory for Buffer {
+    fn write(&self, offset: u64, bytes: &[u8]) {
+        let to = self.memory.host(offset, bytes.len() as u64);
+        // SAFETY: the range is mapped, and the layer above lets nothing else use it meanwhile.
+        unsafe { to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+    }
+
+    fn read(&self, offset: u64, bytes: &mut [u8]) {
+        let from = self.memory.host(offset, bytes.len() as u64);
+        // SAFETY: as for `write`.
+        unsafe { from.copy_to_nonoverlapping(bytes.as_mut_ptr(), bytes.len()) };
+    }
+}

@@ -1,0 +1,423 @@
+//! GPU code objects: ELF64 shared objects for AMDGPU.
+
+use std::ops::Range;
+
+use object::LittleEndian as LE;
+use object::elf::{self, FileHeader64, ProgramHeader64, Rela64};
+use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, SectionTable, Sym, SymbolTable};
+
+use super::{
+    ImageError, MAX_LOADED_BYTES, Result, Row, at_most, choose, fits, inside, metadata, slice,
+    valid,
+};
+
+/// Where an image must be loaded: segments keep their offsets within a page.
+pub const ALIGNMENT: u64 = 4096;
+/// Instruction prefetch reads this far past the last instruction.
+const SLACK_AFTER_IMAGE: u64 = 192;
+/// A descriptor can ask for this much to be prefetched from the entry.
+const SLACK_AFTER_ENTRY: u64 = 8064;
+const MAX_KERNARG_BYTES: u64 = 4096;
+const MAX_SEGMENTS: usize = 64;
+const MAX_SECTIONS: usize = 1024;
+
+const ELFOSABI_AMDGPU_HSA: u8 = 64;
+const NT_AMDGPU_METADATA: u32 = 32;
+const R_NONE: u32 = 0;
+const R_ABS32_LO: u32 = 1;
+const R_ABS32_HI: u32 = 2;
+const R_ABS64: u32 = 3;
+const R_ABS32: u32 = 6;
+const R_RELATIVE64: u32 = 13;
+
+/// Values of the low byte of `e_flags`. Those that hrx does not run are here for its messages.
+const MACHINES: &[(u8, &str)] = &[
+    (0x2c, "gfx900"),
+    (0x2f, "gfx906"),
+    (0x30, "gfx908"),
+    (0x36, "gfx1030"),
+    (0x3f, "gfx90a"),
+    (0x41, "gfx1100"),
+    (0x43, "gfx1150"),
+    (0x4a, "gfx1151"),
+    (0x4c, "gfx942"),
+    (0x4e, "gfx1201"),
+    (0x54, "gfx11-generic"),
+];
+
+/// One kernel of a code object, checked and ready to be copied to a device.
+#[derive(Debug)]
+pub struct Hsaco<'a> {
+    pub target: String,
+    pub kernel: Kernel,
+    pub segments: Vec<Segment<'a>>,
+    pub relocations: Vec<Relocation>,
+    /// The size of the allocation to load it into, with room for prefetch.
+    pub loaded_bytes: u64,
+}
+
+#[derive(Debug, Clone)]
+pub struct Kernel {
+    pub name: String,
+    pub arguments: Vec<Argument>,
+    /// Where the descriptor lies in the loaded image.
+    pub descriptor: u64,
+    pub kernarg_bytes: u32,
+    pub kernarg_align: u32,
+    pub lds_bytes: u32,
+    /// Scratch for each work-item.
+    pub private_bytes: u32,
+    pub wave_size: u32,
+    pub workgroup: Option<[u32; 3]>,
+    pub max_workgroup: u32,
+    pub scalar_registers: Option<u32>,
+    pub vector_registers: Option<u32>,
+    /// Whether a workgroup may spread over both compute units of a workgroup processor. Before
+    /// gfx10 there are none.
+    pub wgp_mode: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Argument {
+    pub name: Option<String>,
+    /// The type in the source language, where the compiler recorded it.
+    pub type_name: Option<String>,
+    pub kind: ArgumentKind,
+    pub offset: u32,
+    pub size: u32,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ArgumentKind {
+    Value,
+    Buffer { reads: bool, writes: bool },
+}
+
+#[derive(Debug)]
+pub struct Segment<'a> {
+    /// Where it lies in the loaded image. What `bytes` leaves over is zero.
+    pub range: Range<u64>,
+    pub bytes: &'a [u8],
+    pub executable: bool,
+}
+
+#[derive(Debug)]
+pub struct Relocation {
+    /// Where the field lies in the loaded image.
+    pub offset: u64,
+    pub kind: u32,
+    value: u64,
+    /// Whether the address of the loaded image is added to `value`.
+    relative: bool,
+}
+
+impl<'a> Hsaco<'a> {
+    /// Reads the kernel called `entry`, or the only one.
+    pub fn parse(bytes: &'a [u8], entry: Option<&str>) -> Result<Self> {
+        let elf = Elf::parse(bytes)?;
+        let (base, segments) = elf.segments()?;
+        let mut kernels = metadata::decode(elf.metadata_note()?)?;
+        let described = kernels.swap_remove(choose(kernels.iter().map(|k| k.name()), entry)?);
+
+        let descriptor = elf.symbol_address(&described.symbol)?.wrapping_sub(base);
+        valid(descriptor % 64 == 0, "kernel descriptor address")?;
+        let fields = Row(stored(&segments, descriptor, 64, "kernel descriptor")?.1);
+        let code = descriptor.wrapping_add(fields.u64(16));
+        let (segment, _) = stored(&segments, code, 4, "kernel entry")?;
+        valid(segment.executable && code % 256 == 0, "kernel entry")?;
+
+        let end = segments.last().map_or(0, |segment| segment.range.end);
+        Ok(Self {
+            target: elf.target(),
+            kernel: Kernel::new(described, descriptor, fields)?,
+            relocations: elf.relocations(base, &segments)?,
+            loaded_bytes: (end + SLACK_AFTER_IMAGE).max(code + SLACK_AFTER_ENTRY),
+            segments,
+        })
+    }
+
+    /// Lays the image out in `memory`, which is `loaded_bytes` long and which the device sees at
+    /// `address`.
+    pub fn load(&self, memory: &mut [u8], address: u64) -> Result<()> {
+        memory.fill(0);
+        for segment in &self.segments {
+            memory[segment.range.start as usize..][..segment.bytes.len()]
+                .copy_from_slice(segment.bytes);
+        }
+        for relocation in &self.relocations {
+            let value =
+                relocation.value.wrapping_add(if relocation.relative { address } else { 0 });
+            let bytes = value.to_le_bytes();
+            let field = match relocation.kind {
+                R_ABS32 if value > u32::MAX.into() => {
+                    return Err(ImageError::Address { address: value });
+                }
+                R_ABS32 | R_ABS32_LO => &bytes[..4],
+                R_ABS32_HI => &bytes[4..],
+                _ => &bytes[..],
+            };
+            memory[relocation.offset as usize..][..field.len()].copy_from_slice(field);
+        }
+        Ok(())
+    }
+}
+
+impl Kernel {
+    fn new(described: metadata::Kernel, descriptor: u64, fields: Row) -> Result<Self> {
+        const WGP_MODE: u32 = 1 << 29;
+        const WAVE32: u16 = 1 << 10;
+        const DYNAMIC_STACK: u16 = 1 << 11;
+
+        let name = described.name().to_owned();
+        let properties = fields.u16(56);
+        if described.dynamic_stack || properties & DYNAMIC_STACK != 0 {
+            return Err(ImageError::DynamicStack { kernel: name });
+        }
+        let kernarg_bytes = described.kernarg_bytes.max(fields.u32(8));
+        at_most(kernarg_bytes.into(), MAX_KERNARG_BYTES, "argument block")?;
+        let kernarg_align = described.kernarg_align.unwrap_or(16);
+        valid(kernarg_align.is_power_of_two() && kernarg_align <= 256, "argument alignment")?;
+        let max_workgroup = described.max_workgroup.unwrap_or(1024);
+        let workgroup = described.workgroup.filter(|size| *size != [0; 3]);
+        let items =
+            workgroup.unwrap_or([1; 3]).iter().fold(1, |n: u32, side| n.saturating_mul(*side));
+        valid((1..=max_workgroup).contains(&items), "workgroup size")?;
+
+        let mut arguments = Vec::new();
+        for (index, argument) in described.args.into_iter().enumerate() {
+            let access = argument.actual_access.as_deref().or(argument.access.as_deref());
+            let kind = match argument.kind.as_str() {
+                "by_value" => ArgumentKind::Value,
+                // `.is_const` proves nothing alone, but writing through it is a bug in the kernel.
+                "global_buffer" => ArgumentKind::Buffer {
+                    reads: access != Some("write_only"),
+                    writes: access.map_or(!argument.is_const, |access| access != "read_only"),
+                },
+                _ => return Err(ImageError::Argument { kernel: name, index, kind: argument.kind }),
+            };
+            let (offset, size) = (argument.offset, argument.size);
+            valid(if kind == ArgumentKind::Value { size > 0 } else { size == 8 }, "argument size")?;
+            if !fits(offset.into(), size.into(), kernarg_bytes.into()) {
+                return Err(ImageError::OutOfBounds { part: "argument block" });
+            }
+            arguments.push(Argument {
+                name: argument.name,
+                type_name: argument.type_name,
+                kind,
+                offset,
+                size,
+            });
+        }
+        let mut ranges: Vec<_> = arguments.iter().map(|a| (a.offset, a.offset + a.size)).collect();
+        ranges.sort_unstable();
+        if ranges.windows(2).any(|pair| pair[0].1 > pair[1].0) {
+            return Err(ImageError::Overlap { parts: "arguments" });
+        }
+
+        Ok(Self {
+            name,
+            arguments,
+            descriptor,
+            kernarg_bytes,
+            kernarg_align,
+            lds_bytes: described.lds_bytes.max(fields.u32(0)),
+            private_bytes: described.private_bytes.max(fields.u32(4)),
+            wave_size: if properties & WAVE32 == 0 { 64 } else { 32 },
+            workgroup,
+            max_workgroup,
+            scalar_registers: described.scalar_registers,
+            vector_registers: described.vector_registers,
+            wgp_mode: fields.u32(48) & WGP_MODE != 0,
+        })
+    }
+}
+
+/// The file's bytes for a range of the loaded image, and their segment.
+fn stored<'a, 's>(
+    segments: &'s [Segment<'a>],
+    offset: u64,
+    len: u64,
+    part: &'static str,
+) -> Result<(&'s Segment<'a>, &'a [u8])> {
+    let segment = segments
+        .iter()
+        .find(|s| s.range.contains(&offset))
+        .ok_or(ImageError::OutOfBounds { part })?;
+    Ok((segment, inside(segment.bytes, offset - segment.range.start, len, part)?))
+}
+
+type Header = FileHeader64<LE>;
+
+struct Elf<'a> {
+    bytes: &'a [u8],
+    header: &'a Header,
+    programs: &'a [ProgramHeader64<LE>],
+    sections: SectionTable<'a, Header>,
+}
+
+/// For `map_err`: `object` found that `field` is malformed.
+fn invalid(field: &'static str) -> impl Fn(object::Error) -> ImageError {
+    move |_| ImageError::Invalid { field }
+}
+
+impl<'a> Elf<'a> {
+    fn parse(bytes: &'a [u8]) -> Result<Self> {
+        let other = ImageError::Format { expected: "a linked AMDGPU code object (HSACO)" };
+        if !bytes.starts_with(&elf::ELFMAG) {
+            return Err(other);
+        }
+        let header =
+            Header::parse(slice(bytes, 0, 64, "ELF header")?).map_err(|_| other.clone())?;
+        let kind = (header.e_ident().os_abi.0, header.e_type(LE), header.e_machine(LE));
+        if !header.is_little_endian() || kind != (ELFOSABI_AMDGPU_HSA, elf::ET_DYN, elf::EM_AMDGPU)
+        {
+            return Err(other);
+        }
+        slice(
+            bytes,
+            header.e_phoff(LE),
+            u64::from(header.e_phnum(LE)) * 56,
+            "program header table",
+        )?;
+        slice(
+            bytes,
+            header.e_shoff(LE),
+            u64::from(header.e_shnum(LE)) * 64,
+            "section header table",
+        )?;
+        let programs =
+            header.program_headers(LE, bytes).map_err(invalid("program header table"))?;
+        let sections = header.sections(LE, bytes).map_err(invalid("section header table"))?;
+        valid(
+            programs.len() <= MAX_SEGMENTS && sections.len() <= MAX_SECTIONS,
+            "number of segments or sections",
+        )?;
+        Ok(Self { bytes, header, programs, sections })
+    }
+
+    fn target(&self) -> String {
+        let machine = self.header.e_flags(LE).0 as u8;
+        match MACHINES.iter().find(|(number, _)| *number == machine) {
+            Some((_, name)) => (*name).to_owned(),
+            None => format!("AMDGPU machine {machine:#04x}"),
+        }
+    }
+
+    /// The address at which the image starts, and its segments from there.
+    fn segments(&self) -> Result<(u64, Vec<Segment<'a>>)> {
+        let mut loads: Vec<_> =
+            self.programs.iter().filter(|header| header.p_type(LE) == elf::PT_LOAD).collect();
+        loads.sort_by_key(|load| load.p_vaddr(LE));
+        let base = loads.first().map_or(0, |load| load.p_vaddr(LE)) / ALIGNMENT * ALIGNMENT;
+        let mut segments: Vec<Segment> = Vec::new();
+        for load in loads {
+            let (start, size) = (load.p_vaddr(LE) - base, load.p_memsz(LE));
+            let bytes = slice(self.bytes, load.p_offset(LE), load.p_filesz(LE), "segment")?;
+            valid(bytes.len() as u64 <= size, "segment size")?;
+            at_most(start.saturating_add(size), MAX_LOADED_BYTES, "segments")?;
+            if segments.last().is_some_and(|last| last.range.end > start) {
+                return Err(ImageError::Overlap { parts: "segments" });
+            }
+            let executable = load.p_flags(LE).0 & elf::PF_X.0 != 0;
+            segments.push(Segment { range: start..start + size, bytes, executable });
+        }
+        Ok((base, segments))
+    }
+
+    fn symbol_address(&self, name: &str) -> Result<u64> {
+        for kind in [elf::SHT_DYNSYM, elf::SHT_SYMTAB] {
+            let symbols =
+                self.sections.symbols(LE, self.bytes, kind).map_err(invalid("symbol table"))?;
+            let mut defined = symbols.iter().filter(|symbol| !symbol.is_undefined(LE));
+            if let Some(symbol) =
+                defined.find(|symbol| symbols.symbol_name(LE, symbol) == Ok(name.as_bytes()))
+            {
+                return Ok(symbol.st_value(LE));
+            }
+        }
+        Err(undefined(name.as_bytes()))
+    }
+
+    fn metadata_note(&self) -> Result<&'a [u8]> {
+        let segments = self.programs.iter().map(|header| header.notes(LE, self.bytes));
+        let sections = self.sections.iter().map(|header| header.notes(LE, self.bytes));
+        for notes in segments.chain(sections) {
+            for note in notes.map_err(invalid("note"))?.into_iter().flatten() {
+                let note = note.map_err(invalid("note"))?;
+                if note.name() == b"AMDGPU" && note.n_type(LE).0 == NT_AMDGPU_METADATA {
+                    return Ok(note.desc());
+                }
+            }
+        }
+        Err(ImageError::Metadata { cause: "it has no metadata note".to_owned() })
+    }
+
+    fn relocations(&self, base: u64, segments: &[Segment]) -> Result<Vec<Relocation>> {
+        let mut relocations = Vec::new();
+        let mut table_bytes = 0;
+        for table in
+            self.sections.iter().filter(|section| section.sh_flags(LE).0 & elf::SHF_ALLOC.0 != 0)
+        {
+            let other_format =
+                [elf::SHT_REL, elf::SHT_RELR, elf::SHT_CREL].contains(&table.sh_type(LE));
+            valid(!other_format, "relocation format (only RELA is read)")?;
+            let Some((rows, link)) =
+                table.rela(LE, self.bytes).map_err(invalid("relocation table"))?
+            else {
+                continue;
+            };
+            // Tables that share their rows would let a small file describe millions of them.
+            table_bytes += size_of_val(rows);
+            if table_bytes > self.bytes.len() {
+                return Err(ImageError::Overlap { parts: "relocation tables" });
+            }
+            let symbols =
+                self.sections.symbol_table_by_index(LE, self.bytes, link).unwrap_or_default();
+            for row in rows.iter().filter(|row| row.r_type(LE, false).0 != R_NONE) {
+                relocations.push(Relocation::new(row, &symbols, base, segments)?);
+            }
+        }
+        Ok(relocations)
+    }
+}
+
+impl Relocation {
+    fn new(
+        row: &Rela64<LE>,
+        symbols: &SymbolTable<Header>,
+        base: u64,
+        segments: &[Segment],
+    ) -> Result<Self> {
+        let (offset, kind) = (row.r_offset.get(LE).wrapping_sub(base), row.r_type(LE, false).0);
+        let width = match kind {
+            R_ABS32_LO | R_ABS32_HI | R_ABS32 => 4,
+            R_ABS64 | R_RELATIVE64 => 8,
+            _ => return Err(ImageError::Relocation { kind }),
+        };
+        if !segments
+            .iter()
+            .any(|segment| segment.range.start <= offset && fits(offset, width, segment.range.end))
+        {
+            return Err(ImageError::OutOfBounds { part: "relocated field" });
+        }
+        let (mut value, mut relative) = (row.r_addend.get(LE).cast_unsigned(), true);
+        if kind != R_RELATIVE64 {
+            let index = object::SymbolIndex(row.r_sym(LE, false) as usize);
+            let symbol = symbols.symbol(index).map_err(invalid("relocation's symbol"))?;
+            if symbol.is_undefined(LE) {
+                return Err(undefined(symbols.symbol_name(LE, symbol).unwrap_or_default()));
+            }
+            (value, relative) = (value.wrapping_add(symbol.st_value(LE)), !symbol.is_absolute(LE));
+        }
+        Ok(Self {
+            offset,
+            kind,
+            value: value.wrapping_sub(if relative { base } else { 0 }),
+            relative,
+        })
+    }
+}
+
+fn undefined(name: &[u8]) -> ImageError {
+    ImageError::Undefined { name: String::from_utf8_lossy(name).chars().take(128).collect() }
+}

@@ -1,0 +1,59 @@
+//! Launch programs, which turn a workload's sizes into a grid.
+
+use super::abi;
+use super::api::{Api, Failure, view};
+use crate::exec::{Error, Grid, Result};
+
+/// A loaded program is for one thread at a time, so each evaluation loads its own.
+pub fn evaluate(api: &Api, program: &[u8], entry: &str, workload: &[u64]) -> Result<Grid> {
+    let (call, allocator) = (&api.call, api.allocator());
+    let (mut function, mut config) =
+        (abi::LaunchConfigFunction::default(), abi::LaunchConfig::default());
+    // SAFETY: each call gets live handles, and slices and views that outlive it.
+    let invoked = unsafe {
+        let bytes =
+            api.create("loomc_byte_sequence_create_copy", call.byte_sequence_release, |out| {
+                (call.byte_sequence_create_copy)(
+                    abi::ByteSpan { data: program.as_ptr(), data_length: program.len() },
+                    allocator,
+                    out,
+                )
+            })?;
+        let artifact = abi::Artifact {
+            kind: abi::ARTIFACT_KIND_LAUNCH_CONFIG,
+            format: view(abi::ARTIFACT_FORMAT_LOOM_BYTECODE),
+            contents: bytes.raw,
+            ..Default::default()
+        };
+        let program = api.create(
+            "loomc_launch_config_program_load",
+            call.launch_config_program_release,
+            |out| (call.launch_config_program_load)(&artifact, allocator, out),
+        )?;
+        let status =
+            (call.launch_config_program_lookup_function)(program.raw, view(entry), &mut function);
+        api.check("loomc_launch_config_program_lookup_function", status)?;
+        let status = (call.launch_config_program_invoke)(
+            program.raw,
+            function,
+            workload.as_ptr(),
+            workload.len(),
+            &mut config,
+        );
+        api.check("loomc_launch_config_program_invoke", status)
+    };
+    invoked.map_err(|Failure { message, .. }| Error::InvalidSetting {
+        name: "workload".into(),
+        value: format!("{workload:?}"),
+        reason: message,
+    })?;
+
+    let sides = |size: abi::Dimension3| [size.x, size.y, size.z];
+    if sides(config.workgroup_cluster_size).iter().any(|side| *side > 1) {
+        return Err(Error::Unsupported {
+            what: "a cluster of workgroups".into(),
+            by: "hrx".into(),
+        });
+    }
+    Ok(Grid::from(sides(config.workgroup_count)).with_workgroup(sides(config.workgroup_size)))
+}
