@@ -43,6 +43,14 @@ pub enum Problem {
     Soname(String),
     #[error("needs a library that needs it in turn, so there is no order to load them in")]
     Cycle,
+    #[error("holds the build path {0}")]
+    BuildPath(String),
+    #[error("does not export {0}")]
+    NotExported(String),
+    #[error("also exports {0}, which `only-exports` does not allow")]
+    AlsoExported(String),
+    #[error("needs {needed}, and the recipe's `{key}` is {cap}")]
+    AboveCap { needed: String, key: &'static str, cap: String },
 }
 
 impl Problem {
@@ -64,6 +72,10 @@ impl Problem {
                 "link the needed library with -Wl,-soname,NAME, then link its users again"
             }
             Self::Cycle => "link the two into one library",
+            Self::BuildPath(_) => "compile it with -ffile-prefix-map=/hrx-build/=, or strip it",
+            Self::NotExported(_) => "give those symbols default visibility, or mend `exports`",
+            Self::AlsoExported(_) => "hide them with a version script, or widen `only-exports`",
+            Self::AboveCap { .. } => "build in an older image, or raise the cap",
         }
     }
 }
@@ -74,6 +86,19 @@ pub struct Audit {
     /// In load order.
     pub libraries: Vec<LibraryEntry>,
     pub host: HostNeeds,
+    /// Where the host's two floors come from.
+    pub glibc: Option<Floor>,
+    pub glibcxx: Option<Floor>,
+}
+
+/// The newest version of a host library that anything asks for.
+pub struct Floor {
+    /// Such as `2.34`.
+    pub version: String,
+    /// Such as `GLIBC_2.34`.
+    pub symbol_version: String,
+    /// A library that asks for it.
+    pub library: String,
 }
 
 /// The libraries of a directory, by the path of each one's file.
@@ -123,27 +148,39 @@ pub fn audit(
         });
     }
 
-    let floor = |prefix: &str| {
-        let asked = libraries
-            .values()
-            .flat_map(|library| &library.versions)
-            .filter(|(from, _)| host.contains(from));
-        let versions = asked.filter_map(|(_, version)| version.strip_prefix(prefix));
-        // glibc names this one for a feature, which came with 2.36.
-        let numbers =
-            versions.map(|version| if version == "ABI_DT_RELR" { "2.36" } else { version });
-        numbers
-            .filter(|version| dotted(version).is_some())
-            .max_by_key(|version| dotted(version))
-            .map(str::to_owned)
-    };
+    let [glibc, glibcxx] = ["GLIBC_", "GLIBCXX_"].map(|prefix| floor(&libraries, &host, prefix));
+    let version = |floor: &Option<Floor>| floor.as_ref().map(|floor| floor.version.clone());
     let host = HostNeeds {
-        glibc: floor("GLIBC_"),
-        glibcxx: floor("GLIBCXX_"),
-        sonames: host.iter().cloned().collect(),
+        glibc: version(&glibc),
+        glibcxx: version(&glibcxx),
+        sonames: host.into_iter().collect(),
     };
     let libraries = load_order(unordered).map_err(|path| refuse(&path, Problem::Cycle))?;
-    Ok(Audit { platform, libraries, host })
+    Ok(Audit { platform, libraries, host, glibc, glibcxx })
+}
+
+/// The newest symbol version that starts with `prefix` and is asked of one of the `host` libraries.
+fn floor(libraries: &Libraries, host: &BTreeSet<String>, prefix: &str) -> Option<Floor> {
+    let asked = libraries.iter().flat_map(|(path, library)| {
+        library
+            .versions
+            .iter()
+            .filter(|(from, _)| host.contains(from))
+            .map(move |(_, name)| (path, name))
+    });
+    let floors = asked.filter_map(|(path, name)| {
+        let version = match name.strip_prefix(prefix)? {
+            // glibc names this one for a feature, which came with 2.36.
+            "ABI_DT_RELR" => "2.36",
+            version => dotted(version).map(|_| version)?,
+        };
+        Some(Floor {
+            version: version.to_owned(),
+            symbol_version: name.clone(),
+            library: path.clone(),
+        })
+    });
+    floors.max_by_key(|floor| dotted(&floor.version))
 }
 
 /// The file at `path`, or that the link at `path` leads to.

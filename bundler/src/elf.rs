@@ -1,9 +1,10 @@
 //! What the dynamic loader would read in a shared library.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 
 use object::elf::{self, FileHeader64};
-use object::read::elf::{FileHeader, ProgramHeader};
+use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
 use object::{LittleEndian as Le, ReadCache};
 
 /// Why a file is no shared library.
@@ -77,7 +78,6 @@ impl SharedLibrary {
             .is_none_or(|stack| stack.p_flags(Le).contains(elf::PF_X));
         let mut library = Self { platform, executable_stack, ..Self::default() };
 
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         let sections = header.sections(Le, data)?;
         let dynamic = sections.dynamic_table(Le, data)?;
         if dynamic.is_empty() {
@@ -112,4 +112,29 @@ impl SharedLibrary {
         }
         Ok(library)
     }
+}
+
+/// The names of the symbols that an ELF file defines for others.
+pub fn exports(data: &[u8]) -> object::Result<BTreeSet<String>> {
+    let sections = FileHeader64::<Le>::parse(data)?.sections(Le, data)?;
+    let symbols = sections.symbols(Le, data, elf::SHT_DYNSYM)?;
+    // The linker defines an absolute symbol, with no value, for each version that it declares.
+    let exported = symbols.iter().filter(|symbol| {
+        let names_version = symbol.is_absolute(Le) && symbol.st_value(Le) == 0;
+        !(symbol.is_undefined(Le) || symbol.is_local() || names_version)
+    });
+    exported.map(|symbol| Ok(text(symbols.symbol_name(Le, symbol)?))).collect()
+}
+
+/// The name and the bytes of each section of an ELF file.
+pub fn sections(data: &[u8]) -> object::Result<Vec<(String, &[u8])>> {
+    let sections = FileHeader64::<Le>::parse(data)?.sections(Le, data)?;
+    let section = |header| {
+        Ok((text(sections.section_name(Le, header)?), SectionHeader::data(header, Le, data)?))
+    };
+    sections.iter().skip(1).map(section).collect()
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
 }

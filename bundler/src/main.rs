@@ -1,16 +1,34 @@
 //! The `hrx-bundle` command.
 
+mod archive;
 mod audit;
+mod build;
+mod cache;
 mod commands;
+mod diff;
 mod elf;
+mod error;
+mod evidence;
+mod files;
+mod image;
+mod inputs;
 mod keys;
 mod pack;
+mod rebuild;
+mod recipe;
+mod release;
+mod sandbox;
+mod sources;
 mod stage;
+mod tree;
+mod words;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 use hrx::internal::terminal;
+
+use crate::error::{Error, Result};
 
 /// Build native libraries in a pinned container, pack them byte-identically and sign the manifest
 #[derive(Parser)]

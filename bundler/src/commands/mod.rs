@@ -1,24 +1,46 @@
 //! One module for each command: its arguments, and what it prints.
 
+mod build;
+mod diff;
+mod fetch;
 mod keygen;
+mod lock;
+mod notices;
+mod options;
 mod pack;
+mod rebuild;
 mod sign;
+mod sources;
 
 use hrx::internal::terminal::Outcome;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     Keygen(keygen::Args),
+    Lock(lock::Args),
+    Fetch(fetch::Args),
+    Build(build::Args),
     Pack(pack::Args),
     Sign(sign::Args),
+    Sources(sources::Args),
+    Rebuild(rebuild::Args),
+    Diff(diff::Args),
+    Notices(notices::Args),
 }
 
 impl Command {
     pub fn run(self) -> Outcome {
         match self {
             Self::Keygen(args) => keygen::run(args),
+            Self::Lock(args) => lock::run(args),
+            Self::Fetch(args) => fetch::run(args),
+            Self::Build(args) => build::run(args),
             Self::Pack(args) => pack::run(args),
             Self::Sign(args) => sign::run(args),
+            Self::Sources(args) => sources::run(args),
+            Self::Rebuild(args) => rebuild::run(args),
+            Self::Diff(args) => diff::run(args),
+            Self::Notices(args) => notices::run(args),
         }
     }
 }

@@ -1,0 +1,84 @@
+//! What can go wrong between the inputs and the stage.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use super::log::Excerpt;
+
+/// A build that failed.
+#[derive(Debug, thiserror::Error)]
+pub enum BuildError {
+    #[error(
+        "{step}\nhint: add --shell to open the sandbox where it failed; it has no network, so any download belongs in the recipe"
+    )]
+    Step { step: Box<FailedStep> },
+    #[error(
+        "{step}\nIt reached for the network, and a build has none.\nhint: inputs belong in the recipe: add the download as a [[source]], and list it in the component's `seeds`"
+    )]
+    Network { step: Box<FailedStep> },
+    #[error("the patch {patch} does not apply to `{component}`: {}\n{log}\nhint: patches apply with no fuzz; rebase it on this source (--shell opens it, with the .rej files)", rejected(.hunks))]
+    Patch { component: String, patch: String, hunks: Vec<Hunk>, log: Excerpt },
+    #[error(
+        "the patch {patch} is already in the source of `{component}`: upstream has absorbed it\nhint: take it out of the series, and move it to retired/"
+    )]
+    Absorbed { component: String, patch: String },
+    #[error(
+        "the image has no `patch` program, which `{component}` needs\nhint: add \"patch\" to the image's packages, and lock it again"
+    )]
+    NoPatchProgram { component: String },
+    #[error(
+        "{file} in the source of `{component}` holds the URL of none of its seeds\nhint: give each seed's `url` exactly as that file has it, or take the file out of `rewrite-urls`"
+    )]
+    NothingToRewrite { component: String, file: String },
+    #[error(
+        "`{component}` installed nothing that matches its output {pattern}; $OUT holds {installed}\nhint: have a step put it under \"$OUT\", or mend `outputs`"
+    )]
+    NoOutput { component: String, pattern: String, installed: String },
+    #[error(
+        "two parts of the recipe put something at {path} in the bundle\nhint: change an `outputs` or an `install`; share/hrx and share/licenses hold the bundle's evidence"
+    )]
+    Collision { path: String },
+    #[error(
+        "{library} does not load in a clean container that has only the stated host libraries (exit code {code})\n{log}\nhint: link it with every library that it uses (-Wl,-z,defs finds the gaps), and list what it opens in `[host] libraries`"
+    )]
+    Load { library: String, code: i32, log: Excerpt },
+    #[error("{} exists, and is not a stage from an earlier build\nhint: name a new or empty directory with --out", path.display())]
+    Occupied { path: PathBuf },
+}
+
+/// A step that ended with an error.
+#[derive(Debug)]
+pub struct FailedStep {
+    pub(super) component: String,
+    pub(super) number: usize,
+    pub(super) script: String,
+    pub(super) code: i32,
+    pub(super) log: Excerpt,
+}
+
+impl fmt::Display for FailedStep {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { component, number, script, code, log } = self;
+        write!(
+            f,
+            "step {number} of `{component}` failed with exit code {code}: {}\n{log}",
+            script.trim()
+        )
+    }
+}
+
+/// A hunk that `patch` rejected.
+#[derive(Debug, PartialEq)]
+pub struct Hunk {
+    pub(super) file: String,
+    pub(super) number: u32,
+    pub(super) line: u32,
+}
+
+fn rejected(hunks: &[Hunk]) -> String {
+    let each: Vec<_> = hunks
+        .iter()
+        .map(|Hunk { file, number, line }| format!("hunk {number} of {file} fails at line {line}"))
+        .collect();
+    if each.is_empty() { "`patch -p1` cannot use it".to_owned() } else { each.join("; ") }
+}

@@ -1,0 +1,58 @@
+//! Arguments that several commands share.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use crate::build;
+use crate::cache::Cache;
+use crate::recipe::Project;
+use crate::sandbox::EngineKind;
+
+#[derive(clap::Args)]
+pub struct StoreArgs {
+    /// The input store [default: inputs-v1 in the build cache, which HRX_BUILD_DIR moves]
+    #[arg(long, value_name = "DIR", env = "HRX_INPUT_STORE", hide_env_values = true)]
+    store: Option<std::ffi::OsString>,
+}
+
+impl StoreArgs {
+    pub fn cache(&self) -> crate::Result<Cache> {
+        Cache::open(self.store.clone().filter(|store| !store.is_empty()).map(PathBuf::from))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct RecipeArgs {
+    /// A recipe's file, the name of a built-in recipe, or a stage, which carries its own
+    pub recipe: PathBuf,
+    #[command(flatten)]
+    store: StoreArgs,
+}
+
+impl RecipeArgs {
+    pub fn open(&self) -> crate::Result<(Project, Cache)> {
+        let cache = self.store.cache()?;
+        Ok((Project::open(&self.recipe, &cache)?, cache))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct EngineArgs {
+    /// The container engine [default: the first of these that works]
+    #[arg(long, env = "HRX_ENGINE", ignore_case = true, hide_env_values = true)]
+    engine: Option<EngineKind>,
+    /// How many jobs each step may run at once [default: the number of processors]
+    #[arg(long, short, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// If a patch or a step fails, open a shell in the sandbox as it left it
+    #[arg(long)]
+    shell: bool,
+}
+
+impl EngineArgs {
+    pub fn options(&self, fresh: bool) -> build::Options {
+        let jobs =
+            self.jobs.or(std::thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN);
+        build::Options { engine: self.engine, jobs, fresh, shell: self.shell }
+    }
+}
