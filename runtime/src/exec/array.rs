@@ -39,6 +39,11 @@ impl Scalar {
         (!overflowed).then_some(scalar)
     }
 
+    /// Its type.
+    pub fn element(self) -> ElementType {
+        self.element
+    }
+
     /// Its value, rounded if it is a very large integer.
     pub fn to_f64(self) -> f64 {
         match self.element {
@@ -54,6 +59,11 @@ impl Scalar {
             ElementType::F32 => self.get::<f32>().into(),
             ElementType::F64 => self.get(),
         }
+    }
+
+    /// Its little-endian bytes.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes[..self.element.size()]
     }
 
     pub(crate) fn from_bits(element: ElementType, bits: u64) -> Self {

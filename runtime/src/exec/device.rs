@@ -66,11 +66,7 @@ impl Device {
     /// Opens one of the bundle's [`devices`].
     pub fn open(bundle: &Bundle, selector: Selector) -> Result<Self> {
         let driver = driver(&bundle.library("device")?)?;
-        let devices = driver.devices()?;
-        let Some(info) = selector.choose(&devices).cloned() else {
-            let available = devices.iter().map(DeviceInfo::to_string).collect();
-            return Err(Error::NoDevice { wanted: selector, available });
-        };
+        let info = selector.pick(&driver.devices()?)?.clone();
         if let Some(reason) = info.unusable {
             return Err(Error::UnusableDevice { device: info.name, reason });
         }

@@ -111,6 +111,10 @@ pub enum Error {
     )]
     InvalidReport { reason: String },
 
+    /// A corpus's index could not be understood.
+    #[error("cannot use {}: {reason}\nhint: correct it, or upgrade hrx if it is newer", path.display())]
+    InvalidCorpus { path: PathBuf, reason: String },
+
     /// Too few or too many arguments.
     #[error("the kernel takes {expected} arguments and got {given}\nhint: pass {parameters}")]
     ArgumentCount { expected: usize, given: usize, parameters: String },

@@ -7,6 +7,8 @@ use std::str::FromStr;
 
 use serde::Serialize;
 
+use super::Error;
+
 /// What sort of processor a device is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -124,8 +126,15 @@ pub enum Selector {
 }
 
 impl Selector {
-    /// The device that this chooses from a list.
-    pub fn choose<'a>(&self, devices: &'a [DeviceInfo]) -> Option<&'a DeviceInfo> {
+    /// The device that this chooses from a list, or [`Error::NoDevice`].
+    pub fn pick<'a>(&self, devices: &'a [DeviceInfo]) -> Result<&'a DeviceInfo, Error> {
+        self.choose(devices).ok_or_else(|| Error::NoDevice {
+            wanted: self.clone(),
+            available: devices.iter().map(DeviceInfo::to_string).collect(),
+        })
+    }
+
+    fn choose<'a>(&self, devices: &'a [DeviceInfo]) -> Option<&'a DeviceInfo> {
         let first = |matches: &dyn Fn(&DeviceInfo) -> bool| {
             devices.iter().filter(|info| matches(info)).min_by_key(|info| info.unusable.is_some())
         };

@@ -36,6 +36,8 @@ mod backend;
 mod budget;
 mod buffer;
 mod compile;
+#[doc(hidden)]
+pub mod corpus;
 mod device;
 mod element;
 mod error;

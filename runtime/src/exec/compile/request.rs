@@ -45,7 +45,8 @@ impl Request {
     /// Sets one of the compiler's options. A compiler refuses one that it doesn't have.
     ///
     /// glslang has `debug` (`true` keeps file names and line numbers in the code) and `spec.ID`
-    /// or `spec.NAME`, which sets a specialisation constant.
+    /// or `spec.NAME`, which sets a specialisation constant. Loom has `processor-mode` (`cu` or
+    /// `wgp`).
     #[must_use]
     pub fn option(mut self, name: impl Into<String>, value: impl ToString) -> Self {
         self.options.insert(name.into(), value.to_string());

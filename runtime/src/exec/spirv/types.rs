@@ -61,7 +61,7 @@ impl<'a> Index<'a> {
                 drop(self.names.insert((id, Some(member)), string(name).0))
             }
             (Op::Decorate, &[id, what, ref rest @ ..]) => {
-                drop(self.decorations.insert(((id, None), what), first(rest)))
+                self.decorations.insert(((id, None), what), first(rest));
             }
             (Op::MemberDecorate, &[id, member, what, ref rest @ ..]) => {
                 self.decorations.insert(((id, Some(member)), what), first(rest));
@@ -89,7 +89,7 @@ impl<'a> Index<'a> {
             }
             (Op::ConstantTrue | Op::SpecConstantTrue, &[_, id]) => drop(self.values.insert(id, 1)),
             (Op::ConstantFalse | Op::SpecConstantFalse, &[_, id]) => {
-                drop(self.values.insert(id, 0))
+                self.values.insert(id, 0);
             }
             (Op::ConstantComposite | Op::SpecConstantComposite, &[_, id, ref parts @ ..]) => {
                 self.composites.insert(id, parts);

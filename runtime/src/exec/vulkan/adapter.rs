@@ -112,6 +112,7 @@ impl Adapter {
             vk::PhysicalDeviceType::CPU => (DeviceKind::Cpu, 2),
             _ => (DeviceKind::Gpu, 1),
         };
+        let is_lavapipe = v12.driver_id == vk::DriverId::MESA_LLVMPIPE;
         let info = DeviceInfo {
             index: 0,
             name: text(properties.device_name_as_c_str()),
@@ -142,7 +143,7 @@ impl Adapter {
             features,
             timestamps: queues.timestamp_valid_bits > 0,
             unusable,
-            notes: Vec::new(),
+            notes: Vec::from_iter(is_lavapipe.then(|| "lavapipe runs kernels on the CPU".into())),
         };
         let max_push_descriptors = push.max_push_descriptors;
         Ok(Self {

@@ -1,13 +1,70 @@
 //! The commands that compile and run kernels.
 
-#[derive(clap::Subcommand)]
-pub enum Command {}
+mod arguments;
+mod compile;
+mod npy;
+mod report;
+mod run;
+mod selftest;
 
-pub fn run(command: Command, context: &crate::Context) -> crate::Outcome {
-    context.bundle()?;
-    match command {}
+use std::fs;
+use std::path::Path;
+
+use hrx::Bundle;
+use hrx::exec::{self, DeviceInfo, Error};
+use hrx::internal::terminal::Outcome;
+use hrx::internal::{IoContext, read_limited, replace};
+
+use crate::Context;
+
+/// No kernel's code or report is larger.
+const MAX_CODE_BYTES: u64 = 256 << 20;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    Compile(compile::Args),
+    Run(run::Args),
+    /// Show and compare compile reports
+    #[command(subcommand)]
+    Report(report::Command),
+    Selftest(selftest::Args),
 }
 
-pub fn device_summaries(_: &hrx::Bundle) -> Result<Vec<String>, Box<dyn std::error::Error>> {
-    Ok(Vec::new())
+pub fn run(command: Command, context: &Context) -> Outcome {
+    match command {
+        Command::Compile(args) => compile::run(args, context),
+        Command::Run(args) => run::run(args, context),
+        Command::Report(command) => report::run(command),
+        Command::Selftest(args) => selftest::run(args, context),
+    }
+}
+
+/// One line for each device that the bundle finds.
+pub fn device_summaries(bundle: &Bundle) -> exec::Result<Vec<String>> {
+    Ok(exec::devices(bundle)?.iter().map(DeviceInfo::to_string).collect())
+}
+
+/// Reads a kernel's source, code or report.
+fn read(path: &Path) -> exec::Result<Vec<u8>> {
+    fs::metadata(path).map_err(|source| Error::Read { path: path.into(), source })?;
+    Ok(read_limited(path, "a kernel or a report", MAX_CODE_BYTES)?)
+}
+
+/// Replaces a file in one step. A pipe or a device, such as `/dev/stdout`, is just written to.
+fn write(path: &Path, bytes: &[u8]) -> hrx::Result<()> {
+    match fs::metadata(path) {
+        Ok(existing) if !existing.is_file() => fs::write(path, bytes).doing("write", path),
+        _ => replace(path, bytes),
+    }
+}
+
+fn write_json(path: &Path, value: &impl serde::Serialize) -> hrx::Result<()> {
+    let json = serde_json::to_string_pretty(value).expect("reports have strings for keys");
+    write(path, format!("{json}\n").as_bytes())
+}
+
+/// Says that `device`, a CPU driver, stands in for a GPU.
+fn no_gpu(device: &DeviceInfo) -> String {
+    let driver = if device.name.starts_with("llvmpipe") { "lavapipe" } else { &device.name };
+    format!("found no GPU, so kernels run on the CPU, through {driver}")
 }

@@ -1,0 +1,141 @@
+//! `hrx compile`, and the flags that `hrx run` shares with it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use hrx::Bundle;
+use hrx::exec::{self, Artifact, Compiler, KernelCache, Request, Selector, Source};
+use hrx::internal::terminal::{self, Outcome};
+
+use crate::Context;
+
+/// Compile a kernel with the bundle's compiler, and print the path of its code
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  hrx compile matmul.comp -D M=64 -D N=64 -D K=64 --target vulkan1.3 --report matmul.json"
+)]
+pub struct Args {
+    /// The kernel's source
+    source: PathBuf,
+    /// Where to write the code [default: the source's name with the code's ending, here]
+    #[arg(long, short, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// Write the compile report to this file
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+    /// Print the compile report as JSON, in place of the path
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+#[derive(clap::Args)]
+pub struct Flags {
+    /// The device: gpu, npu, cpu, an index or a target [default: the first GPU, or else the CPU]
+    #[arg(long, short)]
+    pub device: Option<Selector>,
+    /// What to compile for, such as vulkan1.3 or gfx1151 [default: the device's target]
+    #[arg(long, short, value_parser = |text: &str| Ok::<_, String>(text.trim().to_ascii_lowercase()))]
+    pub target: Option<String>,
+    /// The kernel's name, where the file has several
+    #[arg(long, value_name = "NAME")]
+    pub entry: Option<String>,
+    /// Set a constant: a macro in GLSL, a configuration value in Loom
+    #[arg(long = "define", short = 'D', value_name = "NAME[=VALUE]", value_parser = setting)]
+    constants: Vec<(String, String)>,
+    /// Set one of the compiler's options
+    #[arg(long = "option", value_name = "NAME=VALUE", value_parser = setting)]
+    options: Vec<(String, String)>,
+    /// Also look for included files in this directory
+    #[arg(long = "include", short = 'I', value_name = "DIR")]
+    includes: Vec<PathBuf>,
+    /// Neither read nor fill the kernel cache
+    #[arg(long)]
+    no_cache: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error("found no device to take the target from\nhint: name one, as in `--target vulkan1.3`")]
+    NoTarget,
+    #[error("{} is the source, and would be overwritten\nhint: name another file", .0.display())]
+    OverSource(PathBuf),
+}
+
+fn setting(text: &str) -> Result<(String, String), String> {
+    match text.split_once('=').unwrap_or((text, "1")) {
+        (name, _) if name.trim().is_empty() => Err("the name is missing".into()),
+        (name, value) => Ok((name.trim().into(), value.trim().into())),
+    }
+}
+
+impl Flags {
+    pub fn selector(&self) -> Selector {
+        self.device.clone().unwrap_or(Selector::GpuOrCpu)
+    }
+
+    /// Whether any flag is set that only a compiler can heed.
+    pub fn needs_source(&self) -> bool {
+        !self.constants.is_empty() || !self.options.is_empty()
+    }
+
+    /// Compiles, and shows the compiler's warnings.
+    pub fn compile(
+        &self,
+        bundle: &Bundle,
+        path: &Path,
+        target: &str,
+    ) -> exec::Result<(Compiler, Artifact)> {
+        let mut request = Request::new(Source::read_with_includes(path, &self.includes)?, target);
+        if let Some(entry) = &self.entry {
+            request = request.entry(entry);
+        }
+        for (name, value) in &self.constants {
+            request = request.constant(name, value);
+        }
+        for (name, value) in &self.options {
+            request = request.option(name, value);
+        }
+        let mut compiler = Compiler::new(bundle)?;
+        if self.no_cache {
+            compiler = compiler.with_cache(KernelCache::none());
+        }
+        let artifact = compiler.compile(&request)?;
+        artifact.diagnostics().iter().for_each(terminal::note);
+        Ok((compiler, artifact))
+    }
+}
+
+pub fn run(args: Args, context: &Context) -> Outcome {
+    let Args { source, out, report, json, flags } = args;
+    let bundle = context.bundle()?;
+    let target = match &flags.target {
+        Some(target) => target.clone(),
+        None => match flags.selector().pick(&exec::devices(&bundle)?) {
+            Err(_) if flags.device.is_none() => return Err(Failure::NoTarget.into()),
+            device => device?.target.clone(),
+        },
+    };
+    let (_, artifact) = flags.compile(&bundle, &source, &target)?;
+    let named = Path::new(source.file_name().unwrap_or_default());
+    let out = out.unwrap_or_else(|| named.with_extension(artifact.format().extension()));
+    let original = fs::canonicalize(&source).ok();
+    for path in report.iter().chain([&out]) {
+        if original.is_some() && fs::canonicalize(path).ok() == original {
+            return Err(Failure::OverSource(path.clone()).into());
+        }
+    }
+    super::write(&out, artifact.code())?;
+    if let Some(path) = &report {
+        super::write_json(path, artifact.report())?;
+    }
+    let how = if artifact.was_cached() { "found in the cache" } else { "compiled" };
+    terminal::note(format_args!("{} for {target}: {how}", source.display()));
+    match json {
+        true => terminal::json(artifact.report()),
+        false => terminal::out(out.display()),
+    }
+    Ok(ExitCode::SUCCESS)
+}

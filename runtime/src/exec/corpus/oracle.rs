@@ -1,0 +1,166 @@
+//! What each kind of kernel must compute, worked out plainly on the CPU in `f64`.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+/// The operand that a kernel writes.
+pub(super) const OUTPUT: &str = "out";
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Oracle {
+    Copy,
+    Add,
+    Sum,
+    Gemm,
+    Attention,
+}
+
+/// One of an oracle's arrays.
+pub(super) struct Operand {
+    pub name: &'static str,
+    /// Its length, as an expression over the shape.
+    pub len: &'static str,
+    /// How many elements at its end are headroom: zero in an input, and unchecked in the output.
+    pub padding: &'static str,
+    /// The range of its values if they are floating-point. Integers take their type's.
+    pub range: (f64, f64),
+    pub optional: bool,
+}
+
+const fn operand(name: &'static str, len: &'static str) -> Operand {
+    Operand { name, len, padding: "0", range: (-1.0, 1.0), optional: false }
+}
+
+/// Small enough that a scaled int8 product fits in fp16.
+const fn scale(name: &'static str, len: &'static str) -> Operand {
+    Operand { range: (0.001, 0.004), optional: true, ..operand(name, len) }
+}
+
+const fn heads(name: &'static str, grouped: bool, bound: f64) -> Operand {
+    let (len, padding) = match grouped {
+        true => ("(tokens + padding) * kv_heads * dim", "padding * kv_heads * dim"),
+        false => ("(tokens + padding) * heads * dim", "padding * heads * dim"),
+    };
+    Operand { padding, range: (-bound, bound), ..operand(name, len) }
+}
+
+const COPY: &[Operand] = &[operand("x", "n"), operand(OUTPUT, "n")];
+const ADD: &[Operand] = &[operand("x", "n"), operand("y", "n"), operand(OUTPUT, "n")];
+const SUM: &[Operand] = &[operand("x", "rows * n"), operand(OUTPUT, "rows")];
+const GEMM: &[Operand] = &[
+    operand("a", "m * k"),
+    Operand { optional: true, ..operand("b", "k * n") },
+    Operand { optional: true, ..operand("bt", "n * k") },
+    Operand { optional: true, ..operand("bias", "n") },
+    scale("a_scale", "m"),
+    scale("b_scale", "n"),
+    operand(OUTPUT, "m * n"),
+];
+/// Queries and keys are large enough that the softmax is far from a plain mean.
+const ATTENTION: &[Operand] = &[
+    heads("q", false, 2.0),
+    heads("k", true, 2.0),
+    heads("v", true, 1.0),
+    heads(OUTPUT, false, 1.0),
+];
+
+pub(super) type Inputs = BTreeMap<&'static str, Vec<f64>>;
+
+impl Oracle {
+    /// The dimensions that a shape must give, each at least 1.
+    pub fn dimensions(self) -> &'static [&'static str] {
+        match self {
+            Self::Copy | Self::Add => &["n"],
+            Self::Sum => &["rows", "n"],
+            Self::Gemm => &["m", "n", "k"],
+            Self::Attention => &["tokens", "heads", "kv_heads", "dim"],
+        }
+    }
+
+    /// The dimensions that are zero unless a shape gives them.
+    pub fn switches(self) -> &'static [&'static str] {
+        match self {
+            Self::Attention => &["causal", "padding"],
+            _ => &[],
+        }
+    }
+
+    pub fn operands(self) -> &'static [Operand] {
+        match self {
+            Self::Copy => COPY,
+            Self::Add => ADD,
+            Self::Sum => SUM,
+            Self::Gemm => GEMM,
+            Self::Attention => ATTENTION,
+        }
+    }
+
+    /// An operand that a kernel with just these would lack.
+    pub fn missing(self, has: impl Fn(&str) -> bool) -> Option<&'static str> {
+        let absent = self.operands().iter().find(|operand| !operand.optional && !has(operand.name));
+        let either = matches!(self, Self::Gemm) && has("b") == has("bt");
+        absent.map(|operand| operand.name).or(either.then_some("b or bt, but not both"))
+    }
+
+    /// The output, without its padding.
+    pub fn expect(self, size: impl Fn(&str) -> usize, inputs: &Inputs) -> Vec<f64> {
+        match self {
+            Self::Copy => inputs["x"].clone(),
+            Self::Add => inputs["x"].iter().zip(&inputs["y"]).map(|(x, y)| x + y).collect(),
+            Self::Sum => inputs["x"].chunks(size("n")).map(|row| row.iter().sum()).collect(),
+            Self::Gemm => gemm(size("n"), size("k"), inputs),
+            Self::Attention => attention(size, inputs),
+        }
+    }
+}
+
+/// Indexed, because without optimisation that is several times faster than iterators.
+fn dot(a: &[f64], b: &[f64]) -> f64 {
+    let (mut sum, mut index, len) = (0.0, 0, a.len());
+    while index < len {
+        sum += a[index] * b[index];
+        index += 1;
+    }
+    sum
+}
+
+/// One column of a matrix whose rows have `width` values.
+fn column(matrix: &[f64], width: usize, index: usize) -> Vec<f64> {
+    matrix.iter().skip(index).step_by(width).copied().collect()
+}
+
+fn gemm(n: usize, k: usize, inputs: &Inputs) -> Vec<f64> {
+    let columns: Vec<_> = match inputs.get("b") {
+        Some(b) => (0..n).map(|index| column(b, n, index)).collect(),
+        None => inputs["bt"].chunks(k).map(<[f64]>::to_vec).collect(),
+    };
+    let at = |name, index: usize, absent| inputs.get(name).map_or(absent, |values| values[index]);
+    let mut out = Vec::new();
+    for (i, row) in inputs["a"].chunks(k).enumerate() {
+        out.extend(columns.iter().enumerate().map(|(j, column)| {
+            dot(row, column) * at("a_scale", i, 1.0) * at("b_scale", j, 1.0) + at("bias", j, 0.0)
+        }));
+    }
+    out
+}
+
+/// The textbook form: every score of a query, then their softmax, then the weighted values.
+fn attention(size: impl Fn(&str) -> usize, inputs: &Inputs) -> Vec<f64> {
+    let [tokens, heads, kv_heads, dim] = ["tokens", "heads", "kv_heads", "dim"].map(&size);
+    let width = kv_heads * dim;
+    let channels: Vec<_> = (0..width).map(|index| column(&inputs["v"], width, index)).collect();
+    let mut out = Vec::new();
+    for (index, query) in inputs["q"].chunks(dim).take(tokens * heads).enumerate() {
+        let (token, kv_head) = (index / heads, index % heads * kv_heads / heads);
+        let seen = if size("causal") == 0 { tokens } else { token + 1 };
+        let keys = inputs["k"].chunks(dim).skip(kv_head).step_by(kv_heads).take(seen);
+        let weights: Vec<_> =
+            keys.map(|key| (dot(query, key) / (dim as f64).sqrt()).exp()).collect();
+        let total: f64 = weights.iter().sum();
+        let own = &channels[kv_head * dim..][..dim];
+        out.extend(own.iter().map(|values| dot(&weights, values) / total));
+    }
+    out
+}
