@@ -16,7 +16,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use context::Context;
-use hrx::internal::terminal::{self, Outcome};
+use hrx::internal::terminal;
 
 /// Install, verify and load signed bundles of native GPU libraries, then compile and run kernels
 #[derive(Parser)]
