@@ -85,7 +85,12 @@ pub(super) fn diagnostics(log: &str, source: &Source) -> Vec<Diagnostic> {
             .iter()
             .find_map(|&(prefix, severity)| Some((severity, line.strip_prefix(prefix)?)));
         let (severity, rest) = known.unwrap_or((Severity::Note, line));
-        if rest.ends_with("No code generated.") || rest.ends_with("compilation terminated") {
+        // The preprocessor stops at an `#error`, and then misses the `#endif` after it.
+        let stopped = all.last().is_some_and(|last| last.message.starts_with("'#error'"));
+        if rest.ends_with("No code generated.")
+            || rest.ends_with("compilation terminated")
+            || (stopped && rest.ends_with("missing #endif"))
+        {
             continue;
         }
         // What stands before the `#line` directive is in string 0.
