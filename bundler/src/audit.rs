@@ -117,6 +117,10 @@ pub fn audit(
             role,
         );
     }
+    // A local source that the bundle carries for `rebuild` may hold libraries, which are only data.
+    let carried = format!("{}/", crate::recipe::CARRIED);
+    let entries: &Vec<_> =
+        &entries.iter().filter(|entry| !entry.path.starts_with(&carried)).cloned().collect();
     let libraries = read_libraries(stage, entries, |path| roles.contains_key(path))?;
     let platform = libraries.values().next().map(|library| library.platform);
 
