@@ -1,0 +1,142 @@
+//! Sources that are downloaded, and the store that keeps them.
+
+use hrx_test_support::Run;
+
+use crate::fixture::{Ended, Project, has};
+use crate::services::Server;
+
+/// Moves the `answer` source into an archive on a server.
+pub fn serve_answer(project: &Project, file: &str) -> Server {
+    project.sh(&format!(
+        "mkdir -p www; echo terms >answer/COPYING; tar -caf www/{file} answer; rm -r answer"
+    ));
+    let server = Server::files(project.path("www"));
+    project.edit(
+        "recipe.toml",
+        "path = \"answer\"",
+        &format!("url = \"{}/{file}\"\nlicense = \"Zlib\"", server.url),
+    );
+    server
+}
+
+#[test]
+fn every_kind_of_tar_file_gives_the_same_library() {
+    let libraries = ["a.tar", "a.tar.gz", "a.tar.xz", "a.tar.bz2", "a.tar.zst"].map(|file| {
+        let project = Project::new();
+        let _server = serve_answer(&project, file);
+        project.run("lock recipe.toml").ok();
+        has(&project.read("recipe.lock"), &[&project.digest(format!("www/{file}")).to_string()]);
+        project.build().ok();
+        project.digest("stage/lib/libanswer.so.1")
+    });
+    assert!(libraries.iter().all(|digest| *digest == libraries[0]));
+}
+
+#[test]
+fn an_input_with_the_wrong_digest_shows_both_and_is_not_kept() {
+    let project = Project::new();
+    let _server = serve_answer(&project, "a.tar");
+    let (pinned, actual) = ("1".repeat(64), project.digest("www/a.tar").to_string());
+    project.edit(
+        "recipe.toml",
+        "license = \"Zlib\"",
+        &format!("license = \"Zlib\"\nsha256 = \"{pinned}\""),
+    );
+    project.run("lock recipe.toml").ok();
+    project.run("fetch recipe.toml").fails(&[
+        "the source `answer`",
+        &format!("expected {pinned}"),
+        &format!("actual   {actual}"),
+    ]);
+    assert_eq!(project.sh("find cache/inputs-v1 -type f"), "");
+}
+
+#[test]
+fn a_damaged_input_is_never_built_from_and_fetch_replaces_it() {
+    let project = Project::new();
+    let server = serve_answer(&project, "a.tar");
+    project.run("lock recipe.toml").ok();
+    let digest = project.digest("www/a.tar").to_string();
+    project.write(&format!("cache/inputs-v1/sha256/{digest}"), "bit rot");
+    project.build().fails(&[
+        "wrong digest in the input store",
+        &digest,
+        &hrx::Digest::of("bit rot").to_string(),
+    ]);
+    server.requests();
+    project.run("fetch recipe.toml").ok();
+    assert_eq!(server.requests(), ["/a.tar"]);
+    project.build().ok();
+}
+
+#[test]
+fn a_truncated_archive_is_named() {
+    let project = Project::new();
+    let _server = serve_answer(&project, "a.tar");
+    project.sh("truncate -s 1030 www/a.tar");
+    project.run("lock recipe.toml").ok();
+    project.build().fails(&["cannot unpack the source `answer`"]);
+}
+
+#[test]
+fn a_carried_store_serves_a_machine_with_no_network() {
+    let project = Project::new();
+    let server = serve_answer(&project, "a.tar.gz");
+    project.run("lock recipe.toml").ok();
+    project.sh("cp -a cache/inputs-v1 usb; find usb -type f -delete");
+    assert_eq!(project.run("fetch recipe.toml --store usb").ok(), "usb");
+    project.sh("rm -r cache/inputs-v1");
+    server.requests();
+
+    let offline = |words| project.command(words).env("HRX_OFFLINE", "1").run();
+    offline("build recipe.toml --out stage").fails(&[
+        "is not in the input store",
+        "hrx-bundle fetch",
+        "--store",
+    ]);
+    offline("build recipe.toml --out stage --store usb").ok();
+    assert_eq!(server.requests(), [""; 0]);
+}
+
+#[test]
+fn cmakes_own_downloads_are_served_by_seeds() {
+    let project = Project::new();
+    project.sh("mkdir -p www dep; echo '#define A 40' >dep/a.h; tar -czf www/dep.tar.gz dep; echo '#define B 2' >www/b.h");
+    let server = Server::files(project.path("www"));
+    let url = &server.url;
+    project.write(
+        "greeter/CMakeLists.txt",
+        format!(
+            "cmake_minimum_required(VERSION 3.24)\nproject(seeded NONE)\ninclude(FetchContent)\n\
+             FetchContent_Declare(dep URL {url}/dep.tar.gz URL_HASH SHA256={})\nFetchContent_MakeAvailable(dep)\n\
+             file(DOWNLOAD {url}/b.h $ENV{{OUT}}/b.h EXPECTED_HASH SHA256={})\nfile(COPY ${{dep_SOURCE_DIR}}/a.h DESTINATION $ENV{{OUT}})\n",
+            project.digest("www/dep.tar.gz"),
+            project.digest("www/b.h"),
+        ),
+    );
+    let source = |name, file| {
+        format!(
+            "[[source]]\nname = \"{name}\"\nurl = \"{url}/{file}\"\nlicense = \"MIT\"\nlicense-files = []\n"
+        )
+    };
+    let sources = source("dep", "dep.tar.gz") + &source("header", "b.h");
+    let build = |keys: &str| {
+        project.only_step("cmake -S . -B ../obj -G Ninja", &format!("{keys}\n{sources}"));
+        project.run("lock recipe.toml").ok();
+        project.build()
+    };
+
+    // FetchContent would try again for a minute before it gave up.
+    let whole = project.read("greeter/CMakeLists.txt");
+    project.edit("greeter/CMakeLists.txt", "FetchContent_MakeAvailable(dep)", "");
+    build("").fails(&["inputs belong in the recipe"]);
+    project.write("greeter/CMakeLists.txt", whole);
+    build("rewrite-urls = [\"CMakeLists.txt\"]").fails(&["holds the URL of none of its seeds"]);
+    server.requests();
+    build("seeds = [\"dep\", \"header\"]\nrewrite-urls = [\"CMakeLists.txt\"]").ok();
+    assert_eq!(
+        project.read("stage/a.h") + &project.read("stage/b.h"),
+        "#define A 40\n#define B 2\n"
+    );
+    assert_eq!(server.requests(), [""; 0]);
+}
