@@ -13,6 +13,7 @@ use crate::error::NetworkFault;
 const PEEK: u64 = 256 << 10;
 
 pub(super) type Body = Box<dyn Read + Send>;
+type Decode = fn(Body) -> io::Result<Body>;
 
 struct Chunks {
     http: Arc<Http>,
@@ -69,17 +70,16 @@ pub(super) fn open(
     let Some(label) = label else {
         return Ok(body);
     };
-    let (magic, endings, decode): (&[u8], &[&str], fn(Body) -> io::Result<Body>) =
-        match label.as_str() {
-            "gzip" | "x-gzip" => (&[0x1f, 0x8b], &[".gz", ".tgz", ".crate"], |body| {
-                Ok(Box::new(flate2::read::MultiGzDecoder::new(body)))
-            }),
-            "zstd" => (&[0x28, 0xb5, 0x2f, 0xfd], &[".zst"], |body| {
-                Ok(Box::new(zstd::Decoder::new(body)?))
-            }),
-            "deflate" => (&[], &[], |body| Ok(Box::new(flate2::read::ZlibDecoder::new(body)))),
-            _ => return Err(NetworkFault::Encoding(label)),
-        };
+    let (magic, endings, decode): (&[u8], &[&str], Decode) = match label.as_str() {
+        "gzip" | "x-gzip" => (&[0x1f, 0x8b], &[".gz", ".tgz", ".crate"], |body| {
+            Ok(Box::new(flate2::read::MultiGzDecoder::new(body)))
+        }),
+        "zstd" => {
+            (&[0x28, 0xb5, 0x2f, 0xfd], &[".zst"], |body| Ok(Box::new(zstd::Decoder::new(body)?)))
+        }
+        "deflate" => (&[], &[], |body| Ok(Box::new(flate2::read::ZlibDecoder::new(body)))),
+        _ => return Err(NetworkFault::Encoding(label)),
+    };
     // Servers also put the label on a file that is itself compressed that way, and change nothing.
     let mut head = Vec::new();
     body.by_ref().take(PEEK).read_to_end(&mut head).map_err(fault)?;

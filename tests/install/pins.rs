@@ -1,0 +1,120 @@
+//! `hrx.toml`, and which bundle is used.
+
+use std::fs;
+
+use hrx_test_support::{Run, World};
+
+use crate::samples::Samples;
+use crate::server::Server;
+use crate::trust::as_saved;
+
+#[test]
+fn a_colleague_gets_the_same_bytes_from_a_bare_prepare() {
+    let (world, colleague) = (World::new(), World::new());
+    let release = world.small("1.0.0");
+    world.prepare(&Server::honest(&world).url(&release)).arg("--save").ok();
+    let pin = fs::read_to_string(world.path("hrx.toml")).unwrap();
+    assert!(pin.contains(&release.digest()) && pin.contains("key = \"RW"), "{pin}");
+
+    colleague.write("src/deep/file", "");
+    for (bytes, _) in as_saved(&pin.replace(&release.digest(), &release.digest().to_uppercase())) {
+        colleague.write("hrx.toml", bytes);
+        colleague.hrx(&["prepare"]).current_dir(colleague.path("src/deep")).ok();
+        colleague.holds_only(&[&release]);
+    }
+
+    // The host now serves other bytes under that name, signed by the same key.
+    fs::remove_dir_all(colleague.path("cache")).unwrap();
+    world.data("1.0.0", &[("other", 1, 1)]);
+    colleague.hrx(&["prepare"]).fails(&["is not the file that was asked for"]);
+}
+
+#[test]
+fn the_pinned_key_vouches_for_an_update() {
+    let world = World::new();
+    let (old, new) = (world.small("1.0.0"), world.small("2.0.0"));
+    world.prepare(old.location()).arg("--save").ok();
+    let old_pin = fs::read_to_string(world.path("hrx.toml")).unwrap();
+    assert!(old_pin.contains("manifest = \"dist/demo-1.0.0"), "{old_pin}");
+    world.hrx(&["prepare", new.location(), "--save"]).ok();
+    assert!(fs::read_to_string(world.path("hrx.toml")).unwrap().contains(&new.digest()));
+
+    // An older checkout goes back with no flag, since its digest is pinned.
+    world.write("hrx.toml", old_pin);
+    fs::remove_dir_all(world.path("cache")).unwrap();
+    world.hrx(&["prepare"]).ok().says(&["demo 1.0.0"]);
+}
+
+#[test]
+fn a_local_copy_serves_when_the_host_has_dropped_the_release() {
+    let world = World::new();
+    let release = world.small("1.0.0");
+    world.prepare(&Server::honest(&world).url(&release)).arg("--save").ok();
+    fs::rename(world.path("dist"), world.path("copy")).unwrap();
+    world.hrx(&["prepare"]).ok();
+
+    fs::remove_file(world.path(format!("copy/{}.minisig", release.name()))).unwrap();
+    for (args, mirror) in [(&["prepare", "copy"][..], ""), (&["prepare"], "copy")] {
+        fs::remove_dir_all(world.path("cache")).unwrap();
+        world.hrx(&["prepare"]).fails(&["does not exist"]);
+        world.hrx(args).env("HRX_MIRROR", mirror).ok().says(&["demo 1.0.0"]);
+    }
+}
+
+#[test]
+fn the_flag_beats_the_variable_beats_the_pin_beats_the_last_prepared() {
+    let world = World::new();
+    let releases = ["1.0.0", "2.0.0", "3.0.0", "4.0.0"].map(|version| world.small(version));
+    for (index, release) in releases.iter().enumerate() {
+        world.prepare(release.location()).args((index == 2).then_some("--save")).ok();
+    }
+    let variable = [("HRX_BUNDLE_MANIFEST", releases[1].location())];
+    world
+        .hrx(&["info", "--bundle", releases[0].location()])
+        .envs(variable)
+        .ok()
+        .says(&["demo 1.0.0"]);
+    world.hrx(&["info"]).envs(variable).ok().says(&["demo 2.0.0"]);
+    world.hrx(&["info"]).ok().says(&["demo 3.0.0"]);
+    fs::remove_file(world.path("hrx.toml")).unwrap();
+    world.hrx(&["info"]).ok().says(&["demo 4.0.0"]);
+}
+
+#[test]
+fn variables_can_name_the_bundle_and_what_vouches() {
+    let world = World::new();
+    let release = world.small("1.0.0");
+    let prepare = |name, value: &str| {
+        world
+            .hrx(&["prepare"])
+            .env("HRX_BUNDLE_MANIFEST", release.location())
+            .env(name, value)
+            .run()
+    };
+    prepare("HRX_BUNDLE_SHA256", "").exits(1).says(&["not trusted"]);
+    prepare("HRX_BUNDLE_SHA256", "xyz").exits(1).says(&["HRX_BUNDLE_SHA256 is set to \"xyz\""]);
+    prepare("HRX_BUNDLE_SHA256", &release.digest()).exits(0);
+    prepare("HRX_BUNDLE_KEY", "key.pub").exits(0);
+}
+
+#[test]
+fn a_broken_pin_names_its_line() {
+    let world = World::new();
+    for (text, parts) in [
+        ("manifest = \"a.json\"\nsha265 = \"\"", ["line 2", "sha265"]),
+        ("manifest = \"a.json\"", ["hrx.toml", "sha256"]),
+        ("format = 2", ["hrx.toml", "upgrade hrx"]),
+    ] {
+        world.write("hrx.toml", text);
+        world.hrx(&["prepare"]).fails(&parts);
+    }
+}
+
+#[test]
+fn as_root_a_strangers_pin_is_passed_over() {
+    let world = World::new();
+    world.prepare(world.small("1.0.0").location()).arg("--save").ok();
+    world.prepare(world.small("2.0.0").location()).ok();
+    std::os::unix::fs::chown(world.path("hrx.toml"), Some(1234), None).unwrap();
+    world.hrx(&["info"]).ok().says(&["demo 2.0.0", "passing over", "user 1234"]);
+}

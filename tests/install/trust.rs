@@ -1,0 +1,131 @@
+//! Trusted keys, and going back.
+
+use std::fs;
+
+use hrx_test_support::{Run, World};
+
+use crate::samples::Samples;
+
+#[test]
+fn a_publisher_changes_keys() {
+    let world = World::new();
+    let (first, second) = (world.small("1.0.0"), world.small("2.0.0"));
+    let new = world.keygen("new");
+    world.sign(&second, "new");
+    world.hrx(&["trust", "add", "key.pub"]).ok();
+    world.hrx(&["prepare", first.location()]).ok();
+    world.hrx(&["prepare", second.location()]).fails(&[&new.id(), "hrx trust add"]);
+    assert!(
+        fs::read_to_string(world.path("new.pub"))
+            .unwrap()
+            .contains(new.id().trim_start_matches('0'))
+    );
+
+    world.hrx(&["trust", "add", &new.to_string()]).ok();
+    assert_eq!(world.hrx(&["trust", "list", "--json"]).ok().json()["keys"][1]["id"], new.id());
+    world.hrx(&["prepare", second.location()]).ok();
+    // A key on the command line stands in place of the stored ones.
+    world.prepare(second.location()).fails(&["not trusted"]);
+
+    world.hrx(&["trust", "remove", &new.id().to_lowercase()]).ok();
+    world.hrx(&["trust", "remove", &new.id()]).fails(&["is not trusted"]);
+    assert_eq!(world.hrx(&["trust", "list"]).ok().stdout.lines().count(), 1);
+    world.hrx(&["prepare", second.location()]).fails(&["not trusted"]);
+    world.hrx(&["verify"]).ok().says(&["demo 2.0.0"]);
+}
+
+#[test]
+fn a_key_can_be_limited_to_a_name() {
+    let world = World::new();
+    let release = world.small("1.0.0");
+    world.hrx(&["trust", "add", "key.pub", "--name", "other"]).ok();
+    world.hrx(&["prepare", release.location()]).fails(&["trusted only for other names"]);
+    world.hrx(&["trust", "add", "key.pub", "--name", "demo"]).ok();
+    world.hrx(&["prepare", release.location()]).ok();
+}
+
+#[test]
+fn going_back_needs_a_flag_or_a_digest() {
+    let world = World::new();
+    let (old, new) = (world.small("1.9.0"), world.small("1.10.0"));
+    world.prepare(new.location()).ok();
+    fs::remove_dir_all(world.path("cache")).unwrap();
+    world
+        .prepare(old.location())
+        .fails(&["offers demo 1.9.0, but 1.10.0 has been seen", "--allow-downgrade"]);
+    world.hrx(&["prepare", old.location(), "--sha256", &old.digest()]).ok();
+    world.prepare(old.location()).arg("--allow-downgrade").ok();
+    world.prepare(old.location()).fails(&["1.10.0 has been seen"]);
+
+    let reissued = world.data("1.10.0", &[("other", 1, 1)]);
+    world.prepare(reissued.location()).fails(&["seen before with another digest"]);
+    world.prepare(reissued.location()).arg("--allow-downgrade").ok();
+    world.prepare(reissued.location()).ok();
+}
+
+#[test]
+fn a_signed_manifest_cannot_pass_for_another_release() {
+    let world = World::new();
+    let (old, new) = (world.small("1.0.0"), world.small("2.0.0"));
+    for name in [new.name(), "latest.json"] {
+        fs::copy(&old.manifest, world.path(format!("dist/{name}"))).unwrap();
+        fs::copy(old.signature(), world.path(format!("dist/{name}.minisig"))).unwrap();
+    }
+    world.prepare(new.location()).fails(&["another release, demo 1.0.0"]);
+    world.prepare("dist/latest.json").ok().says(&["demo 1.0.0"]);
+}
+
+/// `text` as Windows, git and pastes leave it, each with the words for that change.
+pub fn as_saved(text: &str) -> Vec<(Vec<u8>, &'static str)> {
+    let crlf = text.replace('\n', "\r\n");
+    let utf16 = format!("\u{feff}{crlf}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    vec![
+        (crlf.into(), "CRLF"),
+        (format!("\u{feff}{text}").into(), "byte order mark"),
+        (utf16, "UTF-16"),
+        (text.trim_end().into(), "newline"),
+        (format!("\n  {text} \n\n").into(), "space"),
+    ]
+}
+
+#[test]
+fn keys_and_signatures_work_as_people_save_them() {
+    let world = World::new();
+    let release = world.small("1.0.0");
+    for path in [world.path("key.pub"), release.signature(), world.path("key.sec")] {
+        let text = fs::read_to_string(&path).unwrap();
+        for (bytes, _) in as_saved(&text).into_iter().chain(as_saved(&text.replace('\n', " \t\n")))
+        {
+            fs::write(&path, bytes).unwrap();
+            if path.ends_with("key.sec") {
+                world.sign(&release, "key");
+            }
+            world.prepare(release.location()).ok();
+        }
+    }
+}
+
+#[test]
+fn a_manifest_that_a_text_tool_changed_is_told_how() {
+    let world = World::new();
+    let release = world.small("1.0.0");
+    let digest = release.digest();
+    for (bytes, how) in as_saved(&fs::read_to_string(&release.manifest).unwrap()) {
+        fs::write(&release.manifest, bytes).unwrap();
+        world.prepare(release.location()).fails(&["was changed after it was published", how]);
+        world.hrx(&["prepare", release.location(), "--sha256", &digest]).fails(&[how]);
+    }
+    world.holds_only(&[]);
+}
+
+#[test]
+fn a_damaged_or_newer_trust_store_is_left_alone() {
+    let world = World::new();
+    for (text, message) in
+        [("{\"format\": 1, \"keys\": [", "is damaged"), ("{\"format\": 2}", "upgrade hrx")]
+    {
+        let path = world.write("home/.config/hrx/trust.json", text);
+        world.hrx(&["trust", "add", "key.pub"]).fails(&["trust.json", message]);
+        assert_eq!(fs::read_to_string(path).unwrap(), text);
+    }
+}
