@@ -3,10 +3,10 @@
 use std::fs;
 use std::process::Stdio;
 
+use hrx_test_support::server::{Server, Then};
 use hrx_test_support::{Run, World, built};
 
 use crate::samples::{Samples, flip};
-use crate::server::{Server, Then};
 
 const OFFLINE: [(&str, &str); 1] = [("HRX_OFFLINE", "1")];
 
@@ -134,7 +134,7 @@ fn as_root_another_user_loads_from_a_read_only_image_and_writes_nothing() {
 
         let user = "setpriv --reuid=1234 --regid=1234 --clear-groups ./hrx";
         let script = format!(
-            "mount --bind -o ro . .; cd \"$PWD\"; ! touch probe 2>/dev/null
+            "mount --bind -o ro . .; cd \"$PWD\"; test ! -w .
              {user} verify --load; {user} prepare; {user} prepare dist --sha256 {}; {user} prepare dist --key key.pub",
             release.digest()
         );

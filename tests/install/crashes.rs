@@ -5,10 +5,10 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use hrx::Request;
+use hrx_test_support::server::Server;
 use hrx_test_support::{Ran, Run, World, noise};
 
 use crate::samples::{KIB, Samples};
-use crate::server::Server;
 
 #[test]
 fn two_hundred_killed_installs_leave_nothing_half_made_and_lose_nothing() {

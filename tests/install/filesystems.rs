@@ -2,10 +2,10 @@
 
 use std::fs;
 
+use hrx_test_support::server::Server;
 use hrx_test_support::{Run, World};
 
 use crate::samples::{KIB, Samples, chmod, flip};
-use crate::server::Server;
 
 const PREPARE: [&str; 4] = ["prepare", "dist", "--key", "key.pub"];
 

@@ -4,10 +4,10 @@ use std::fs;
 use std::sync::{Arc, Mutex};
 
 use hrx::{Bundle, Error, Event, Pin, Request};
+use hrx_test_support::server::Server;
 use hrx_test_support::{Run, World};
 
 use crate::samples::{Samples, flip};
-use crate::server::Server;
 
 /// Runs [`child`], which loads `libtop.so` in a process whose environment the test chooses.
 fn in_child(world: &World) -> std::process::Command {

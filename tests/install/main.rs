@@ -2,7 +2,6 @@
 
 mod daemons;
 mod samples;
-mod server;
 
 mod air_gap;
 mod crashes;

@@ -3,10 +3,10 @@
 use std::io::Write;
 use std::time::Duration;
 
+use hrx_test_support::server::{Server, Then};
 use hrx_test_support::{Release, Run, World};
 
 use crate::samples::{KIB, Samples, files_below};
-use crate::server::{Server, Then};
 
 /// Ten frames of 100 KiB.
 pub fn ten_frames(world: &World) -> Release {

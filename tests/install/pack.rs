@@ -60,7 +60,10 @@ fn the_same_files_give_the_golden_bytes() {
     let archive = Release { manifest: world.path(second.path()) }.read().archive;
     assert!(archive.frames.len() > 4);
     // A change here changes every release's bytes, and breaks `rebuild` of the published ones.
-    assert_eq!(archive.tar_sha256.to_string(), "GOLDEN_TAR");
+    assert_eq!(
+        archive.tar_sha256.to_string(),
+        "89272e6fc10123dcfa90a49f8141366a8d3098f5c44ee1a76728432a0f569d4e"
+    );
     let manifest = fs::read_to_string(world.path(second.path())).unwrap();
     let manifest = manifest.replace(&hrx::manifest::host_platform(), "x86_64-linux");
     assert_eq!(Digest::of(manifest).to_string(), "GOLDEN_MANIFEST");

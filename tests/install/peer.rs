@@ -3,22 +3,17 @@
 use std::fs;
 
 use hrx::Digest;
-use hrx_test_support::{Run, World, peer};
+use hrx_test_support::server::Server;
+use hrx_test_support::{PEER_ARCHIVE as ARCHIVE, Run, World, peer};
 
 use crate::samples::{Samples, flip};
-use crate::server::Server;
-
-const ARCHIVE: &str = "hrx-linux-x86_64-gfx1151.tar.gz";
 
 /// Packs into `dist/`, recording `url`, and gives the digest of `bundle.json`.
 fn pack(world: &World, url: &str) -> String {
     for name in ["libamdf.so", "libloomc.so", "libhrx_fabric.so"] {
         world.library(&format!("stage/{name}"), "int x;", &[]);
     }
-    world.write("stage/NOTICE", "notice");
-    world.write("stage/provenance.json", r#"{"source": "test"}"#);
-    let licences = r#"{"status": "complete", "components": {"x": {"license": {"spdx": "MIT", "status": "confirmed"}}}}"#;
-    world.write("stage/THIRD-PARTY.json", licences);
+    world.write_peer_notices();
     world.command(peer()).args(["pack", "stage", "dist", url, "revision"]).ok();
     Digest::of(fs::read(world.path("dist/bundle.json")).unwrap()).to_string()
 }

@@ -2,10 +2,10 @@
 
 use std::fs;
 
+use hrx_test_support::server::Server;
 use hrx_test_support::{Run, World};
 
 use crate::samples::Samples;
-use crate::server::Server;
 use crate::trust::as_saved;
 
 #[test]

@@ -149,7 +149,7 @@ fn a_copied_cache_is_checked_again_and_works() {
 fn progress_shows_on_a_terminal_and_nowhere_else() {
     let world = World::new();
     let release = world.small("1.0.0");
-    let server = crate::server::Server::start(&world, |_, _, reply| {
+    let server = hrx_test_support::server::Server::start(&world, |_, _, reply| {
         reply.pace = std::time::Duration::from_millis(60);
     });
     let line = format!(

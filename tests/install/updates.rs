@@ -2,10 +2,10 @@
 
 use std::fs;
 
+use hrx_test_support::server::Server;
 use hrx_test_support::{Release, Run, World};
 
 use crate::samples::{KIB, Samples, flip};
-use crate::server::Server;
 
 const CHANGED: usize = 300 * KIB;
 

@@ -4,12 +4,16 @@
 //! and the peer first.
 
 mod command;
+pub mod server;
 mod world;
 
 use std::path::{Path, PathBuf};
 
 pub use command::{Ran, Run};
 pub use world::{Release, World, noise};
+
+/// The name that the `hrx pack` of hrx-rs gives its archive.
+pub const PEER_ARCHIVE: &str = "hrx-linux-x86_64-gfx1151.tar.gz";
 
 /// The root of the repository.
 pub fn repository() -> PathBuf {

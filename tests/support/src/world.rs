@@ -133,6 +133,15 @@ impl World {
         self.install(&self.publish(portable_stage(), &["--level", "1"]))
     }
 
+    /// Puts into `stage/` the notices without which hrx-rs packs nothing.
+    pub fn write_peer_notices(&self) {
+        let licence = serde_json::json!({ "license": { "spdx": "MIT", "status": "confirmed" } });
+        let licences = serde_json::json!({ "status": "complete", "components": { "x": licence } });
+        self.write("stage/NOTICE", "notice");
+        self.write("stage/provenance.json", r#"{"source": "test"}"#);
+        self.write("stage/THIRD-PARTY.json", licences.to_string());
+    }
+
     /// Compiles the C `source` into the shared library `relative`, whose soname is its file name.
     pub fn library(&self, relative: &str, source: &str, flags: &[&str]) -> PathBuf {
         let (path, file) = (self.write(relative, ""), self.write("source.c", source));

@@ -7,17 +7,21 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use hrx_test_support::{Release, World};
+use crate::{Release, World};
 
 /// A request, and how many bytes of body it was sent.
 #[derive(Clone, Debug)]
 pub struct Seen {
+    /// The path and query.
     pub target: String,
+    /// The header lines.
     pub headers: Vec<String>,
+    /// Bytes of body sent so far.
     pub sent: usize,
 }
 
 impl Seen {
+    /// The value of a header.
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.iter().find_map(|line| {
             let (key, value) = line.split_once(": ")?;
@@ -25,10 +29,12 @@ impl Seen {
         })
     }
 
+    /// The last component of the path.
     pub fn file(&self) -> &str {
         self.target.split('?').next().unwrap().rsplit('/').next().unwrap()
     }
 
+    /// Whether it asks for a release's archive.
     pub fn is_archive(&self) -> bool {
         self.file().contains(".tar.")
     }
@@ -42,30 +48,41 @@ impl Seen {
 /// What follows the first `cut` bytes of a body.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Then {
+    /// The connection closes.
     Close,
+    /// Nothing, until the client hangs up.
     Stall,
+    /// Spaces without end, and no length is declared.
     SendForever,
 }
 
 /// An answer. A handler gets the honest one, and may change it.
 pub struct Reply {
+    /// The HTTP status.
     pub status: u16,
+    /// The header lines.
     pub headers: Vec<String>,
+    /// The whole file.
     pub body: Vec<u8>,
+    /// Whether a range request gets only its range.
     pub honour_range: bool,
+    /// Where the body breaks off, and how.
     pub cut: Option<(usize, Then)>,
     /// The pause before each 16 KiB of the body.
     pub pace: Duration,
 }
 
 impl Reply {
+    /// Answers with this in place of the file.
     pub fn set(&mut self, status: u16, header: &str, body: &[u8]) {
         (self.status, self.body, self.honour_range) = (status, body.to_vec(), false);
         self.headers = header.lines().map(str::to_owned).collect();
     }
 }
 
+/// A server that runs until the process ends.
 pub struct Server {
+    /// `http://127.0.0.1:PORT`.
     pub base: String,
     seen: Arc<Mutex<Vec<Seen>>>,
 }
@@ -73,6 +90,7 @@ pub struct Server {
 type Handler = dyn Fn(&Seen, usize, &mut Reply) + Send + Sync;
 
 impl Server {
+    /// A server that behaves.
     pub fn honest(world: &World) -> Self {
         Self::start(world, |_, _, _| {})
     }
@@ -97,22 +115,27 @@ impl Server {
         server
     }
 
+    /// The URL of a release's manifest.
     pub fn url(&self, release: &Release) -> String {
         format!("{}/{}", self.base, release.name())
     }
 
+    /// The requests so far.
     pub fn seen(&self) -> Vec<Seen> {
         self.seen.lock().unwrap().clone()
     }
 
+    /// The requests for archives so far.
     pub fn archive_requests(&self) -> Vec<Seen> {
         self.seen().into_iter().filter(Seen::is_archive).collect()
     }
 
+    /// Bytes of all bodies so far.
     pub fn sent(&self) -> usize {
         self.seen().iter().map(|seen| seen.sent).sum()
     }
 
+    /// Waits until an archive has been asked for.
     pub fn wait_for_archive(&self) {
         for _ in 0..6000 {
             if !self.archive_requests().is_empty() {
