@@ -11,6 +11,7 @@ cases![
     a_long_chain_runs_in_order,
     a_stream_waits_for_anothers_event,
     two_streams_take_turns,
+    a_new_stream_follows_a_dropped_one,
     an_event_orders_another_device,
     streams_move_between_threads,
     an_event_retires_all_earlier_work,
@@ -65,6 +66,20 @@ fn two_streams_take_turns(subject: &Subject) -> Result<()> {
         first.wait_for(&second.event()?)?;
     }
     assert_eq!(first.download(&even)?, sums(&x, 80, &y));
+    Ok(())
+}
+
+fn a_new_stream_follows_a_dropped_one(subject: &Subject) -> Result<()> {
+    let Rig { mut stream, device, .. } = subject.open()?;
+    let buffer = device.buffer::<u32>(1 << 16)?;
+    for round in 0..50 {
+        let mut brief = device.stream()?;
+        brief.fill(&buffer, round)?;
+        stream.wait_for(&brief.event()?)?;
+        let read = stream.read(buffer.slice((1 << 16) - 1..)?)?;
+        drop(brief);
+        assert_eq!(read.wait()?, [round]);
+    }
     Ok(())
 }
 

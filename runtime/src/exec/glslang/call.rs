@@ -2,12 +2,17 @@
 
 use std::collections::HashMap;
 use std::ffi::{CStr, CString, c_char, c_void};
+use std::thread;
 
 use super::sys::{self, Api};
 use crate::exec::Source;
 
 /// Includes nest no deeper than this, which ends a file that includes itself.
 const MAX_INCLUDE_DEPTH: usize = 64;
+/// glslang recurses once for each operator of an expression. So a statement may have this many, and
+/// it runs on a stack with room for them, of which only what is used takes memory.
+const MAX_OPERATORS: usize = 200_000;
+const STACK_BYTES: usize = 256 << 20;
 
 pub(super) struct Job<'a> {
     /// The main file as it is to be compiled. It holds no NUL.
@@ -81,8 +86,31 @@ impl Drop for Owned {
     }
 }
 
-/// Compiles on this thread. The process has been initialised, after which runs are independent.
+/// A refusal, if any statement of `text` has too many operators.
+fn too_long(text: &str) -> Option<Output> {
+    let operators = |statement: &str| statement.bytes().filter(u8::is_ascii_punctuation).count();
+    text.split(';').any(|statement| operators(statement) > MAX_OPERATORS).then(|| Output {
+        words: None,
+        log: format!("ERROR: a statement has over {MAX_OPERATORS} operators and other marks"),
+    })
+}
+
+/// Compiles. The process has been initialised, after which runs are independent.
 pub(super) fn run(api: &Api, job: &Job<'_>) -> Output {
+    if let Some(refusal) = job.source.files().find_map(|(_, text)| too_long(text)) {
+        return refusal;
+    }
+    thread::scope(|scope| {
+        let roomy = thread::Builder::new().name("hrx-glslang".into()).stack_size(STACK_BYTES);
+        match roomy.spawn_scoped(scope, || run_here(api, job)) {
+            Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            // Where threads or addresses are scarce, any ordinary kernel still compiles.
+            Err(_) => run_here(api, job),
+        }
+    })
+}
+
+fn run_here(api: &Api, job: &Job<'_>) -> Output {
     let code = CString::new(job.text).unwrap_or_default();
     let includes = Includes::new(job.source);
     let messages = sys::MSG_SPV_RULES
@@ -119,8 +147,11 @@ pub(super) fn run(api: &Api, job: &Job<'_>) -> Output {
     // the shader, logs are copied while their owner lives, and `words` has the size that was asked for.
     unsafe {
         let shader = Owned((api.shader_create)(&input), api.shader_delete);
-        let parsed = (api.shader_preprocess)(shader.0, &input) != 0
-            && (api.shader_parse)(shader.0, &input) != 0;
+        let expanded = (api.shader_preprocess)(shader.0, &input) != 0;
+        if let Some(refusal) = too_long(&string((api.shader_text)(shader.0))) {
+            return refusal;
+        }
+        let parsed = expanded && (api.shader_parse)(shader.0, &input) != 0;
         let mut log = string((api.shader_log)(shader.0));
         if !parsed {
             return Output { words: None, log };

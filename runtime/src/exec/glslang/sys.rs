@@ -87,6 +87,7 @@ functions! {
     shader_delete = c"glslang_shader_delete"(*mut Shader);
     shader_preprocess = c"glslang_shader_preprocess"(*mut Shader, *const Input) -> c_int;
     shader_parse = c"glslang_shader_parse"(*mut Shader, *const Input) -> c_int;
+    shader_text = c"glslang_shader_get_preprocessed_code"(*mut Shader) -> *const c_char;
     shader_log = c"glslang_shader_get_info_log"(*mut Shader) -> *const c_char;
     program_create = c"glslang_program_create"() -> *mut Program;
     program_delete = c"glslang_program_delete"(*mut Program);

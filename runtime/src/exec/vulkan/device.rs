@@ -14,7 +14,7 @@ use super::memory::Memory;
 use super::pipeline::Pipeline;
 use super::queue::{Program, Queue};
 use crate::exec::backend::{self, Command, Memory as _, Placement};
-use crate::exec::{Artifact, Error, Result, Signature};
+use crate::exec::{Artifact, Error, Result, Signature, lock};
 
 /// Streams take turns at up to this many of the device's queues.
 const MAX_QUEUES: usize = 4;
@@ -27,6 +27,8 @@ pub(super) struct Gpu {
     pub has_addresses: bool,
     pub queues: Vec<Mutex<vk::Queue>>,
     pub clock: Mutex<Clock>,
+    /// The semaphores that no stream has, with their values.
+    pub semaphores: Mutex<Vec<(vk::Semaphore, u64)>>,
     lost: AtomicBool,
 }
 
@@ -49,7 +51,10 @@ impl Drop for Gpu {
         // SAFETY: every other object holds this one, so none is left and no work is pending.
         unsafe {
             let _ = self.raw.device_wait_idle();
-            crate::exec::lock(&self.clock).destroy(&self.raw);
+            lock(&self.clock).destroy(&self.raw);
+            for (semaphore, _) in lock(&self.semaphores).drain(..) {
+                self.raw.destroy_semaphore(semaphore, None);
+            }
             self.raw.destroy_device(None);
         }
     }
@@ -95,6 +100,7 @@ impl Device {
             has_addresses,
             queues,
             clock: Mutex::default(),
+            semaphores: Mutex::default(),
             lost: false.into(),
         });
         let bytes = Memory::new(&gpu, 256, Placement::Upload)?;

@@ -101,8 +101,9 @@ impl backend::Queue for Queue {
     }
 
     fn wait_for(&mut self, other: &dyn backend::Timeline, point: u64) -> Result<()> {
-        self.waits.semaphores.push(backend::own::<Timeline>(other).semaphore);
-        self.waits.points.push(point);
+        let other = backend::own::<Timeline>(other);
+        self.waits.semaphores.push(other.semaphore);
+        self.waits.points.push(other.base + point);
         self.waits.stages.push(vk::PipelineStageFlags::ALL_COMMANDS);
         Ok(())
     }
@@ -117,7 +118,7 @@ impl backend::Queue for Queue {
         self.end();
         self.spoilt.take().map_or(Ok(()), Err)?;
         let Waits { semaphores, points, stages } = &mut self.waits;
-        let (signal, value) = ([self.timeline.semaphore], [point]);
+        let (signal, value) = ([self.timeline.semaphore], [self.timeline.base + point]);
         let mut values = vk::TimelineSemaphoreSubmitInfo::default()
             .wait_semaphore_values(points)
             .signal_semaphore_values(&value);
@@ -172,20 +173,27 @@ impl Program {
     }
 }
 
+/// A semaphore, which is passed on to a later stream and destroyed only with the device: where Mesa
+/// emulates timelines, it still locks a semaphore just after the work that waited on it has ended.
 struct Timeline {
     gpu: Arc<Gpu>,
     semaphore: vk::Semaphore,
+    /// Its value at point 0.
+    base: u64,
 }
 
 impl Timeline {
     fn new(gpu: &Arc<Gpu>) -> Result<Self> {
+        if let Some((semaphore, base)) = lock(&gpu.semaphores).pop() {
+            return Ok(Self { gpu: gpu.clone(), semaphore, base });
+        }
         let mut kind =
             vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
         // SAFETY: timeline semaphores are enabled, as every Vulkan 1.2 device has them.
         let semaphore = unsafe {
             gpu.raw.create_semaphore(&vk::SemaphoreCreateInfo::default().push_next(&mut kind), None)
         };
-        Ok(Self { gpu: gpu.clone(), semaphore: semaphore.called("vkCreateSemaphore")? })
+        Ok(Self { gpu: gpu.clone(), semaphore: semaphore.called("vkCreateSemaphore")?, base: 0 })
     }
 }
 
@@ -197,13 +205,13 @@ impl backend::Timeline for Timeline {
             Ok(u64::MAX) => Err(vk::Result::ERROR_DEVICE_LOST),
             other => other,
         };
-        self.gpu.alive("vkGetSemaphoreCounterValue", result)
+        Ok(self.gpu.alive("vkGetSemaphoreCounterValue", result)?.saturating_sub(self.base))
     }
 
     fn wait(&self, point: u64, timeout: Option<Duration>) -> Result<bool> {
         const CALL: &str = "vkWaitSemaphores";
         self.gpu.alive(CALL, Ok(()))?;
-        let (semaphores, points) = ([self.semaphore], [point]);
+        let (semaphores, points) = ([self.semaphore], [self.base + point]);
         let info = vk::SemaphoreWaitInfo::default().semaphores(&semaphores).values(&points);
         let nanoseconds =
             timeout.and_then(|timeout| timeout.as_nanos().try_into().ok()).unwrap_or(u64::MAX);
@@ -217,7 +225,9 @@ impl backend::Timeline for Timeline {
 
 impl Drop for Timeline {
     fn drop(&mut self) {
-        // SAFETY: pending work that signals it or waits for it keeps it alive.
-        unsafe { self.gpu.raw.destroy_semaphore(self.semaphore, None) }
+        // Pending work keeps this alive, so the value is final. Only a lost device cannot give it,
+        // and that runs nothing more.
+        let value = self.base + self.reached().unwrap_or(0);
+        lock(&self.gpu.semaphores).push((self.semaphore, value));
     }
 }

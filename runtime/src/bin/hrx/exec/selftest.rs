@@ -4,10 +4,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use hrx::exec::corpus::{self, Case, Corpus, Verdict};
-use hrx::exec::{
-    self, Compiler, CompilerId, Device, DeviceInfo, DeviceKind, KernelCache, Selector,
-};
+use hrx::exec::corpus::{Case, Corpus, Verdict};
+use hrx::exec::{self, Compiler, Device, DeviceInfo, DeviceKind, KernelCache, Selector, Stream};
 use hrx::internal::terminal::{self, NOTHING_CHECKED, Outcome};
 use hrx::{Bundle, Digest};
 use serde::Serialize;
@@ -16,6 +14,12 @@ use crate::Context;
 
 /// The version of the report's format.
 const SCHEMA: u32 = 1;
+/// The one case that needs no corpus and no compiler.
+const TRANSFERS: &str = "transfers";
+
+const NO_CASE: &str = "none suits this machine's devices\nhint: see why each was skipped";
+const NO_CORPUS: &str = "the bundle has no share/corpus/corpus.toml\nhint: name one with --corpus";
+const NO_LIBRARY: &str = "the bundle has no device library\nhint: choose another with --bundle";
 
 /// Compile the bundle's test kernels, run them on this machine's devices, and check them against the CPU
 ///
@@ -25,7 +29,7 @@ const SCHEMA: u32 = 1;
     after_help = "Example:\n  hrx selftest --only matmul\n  hrx selftest --report selftest.json"
 )]
 pub struct Args {
-    /// Run only this kernel, or this case of one
+    /// Run only this kernel, this case of one, or `transfers`
     #[arg(long, value_name = "NAME")]
     only: Vec<String>,
     /// Use only this device: gpu, npu, cpu, an index or a target
@@ -58,7 +62,6 @@ struct Report {
     hrx: &'static str,
     linux: Option<String>,
     bundle: Identity,
-    compiler: Option<CompilerId>,
     devices: Vec<Tested>,
     passed: usize,
     failed: usize,
@@ -107,7 +110,6 @@ impl Report {
                 digest: bundle.digest(),
                 verified: bundle.is_verified(),
             },
-            compiler: None,
             devices: Vec::new(),
             passed: 0,
             failed: 0,
@@ -133,40 +135,93 @@ impl Report {
     }
 }
 
-fn select<'a>(corpus: &'a Corpus, only: &[String]) -> Result<Vec<Case<'a>>, UnknownKernel> {
+fn is_named(name: &str, own: &str) -> bool {
+    own.eq_ignore_ascii_case(name.trim())
+}
+
+fn select<'a>(corpus: Option<&'a Corpus>, only: &[String]) -> Result<Vec<Case<'a>>, UnknownKernel> {
     let is = |case: &Case<'_>, name: &String| {
-        [case.kernel(), &case.to_string()].iter().any(|own| own.eq_ignore_ascii_case(name.trim()))
+        is_named(name, case.kernel()) || is_named(name, &case.to_string())
     };
-    if let Some(name) = only.iter().find(|name| !corpus.cases().any(|case| is(&case, name))) {
-        let mut known: Vec<_> = corpus.cases().map(|case| case.kernel().to_owned()).collect();
+    let mut cases: Vec<_> = corpus.into_iter().flat_map(Corpus::cases).collect();
+    let exists = |name| cases.iter().any(|case| is(case, name));
+    if let Some(name) = only.iter().find(|name| !is_named(name, TRANSFERS) && !exists(name)) {
+        let known = [TRANSFERS].into_iter().chain(cases.iter().map(Case::kernel));
+        let mut known: Vec<_> = known.map(str::to_owned).collect();
         known.dedup();
         return Err(UnknownKernel { name: name.clone(), known });
     }
-    let wanted = |case: &Case<'_>| only.is_empty() || only.iter().any(|name| is(case, name));
-    Ok(corpus.cases().filter(wanted).collect())
+    cases.retain(|case| only.is_empty() || only.iter().any(|name| is(case, name)));
+    Ok(cases)
 }
 
-/// Runs one case on a device of its own, so that one that is lost takes no other with it.
-fn test(
-    case: &Case<'_>,
-    bundle: &Bundle,
-    compiler: &Compiler,
-    info: &DeviceInfo,
-    timeout: Duration,
-) -> exec::Result<Status> {
-    if let Err(reason) = info.unusable.clone().map_or(case.supports(info)?, Err) {
+/// Moves bytes to the device, through a replayed graph, and back.
+fn transfers(stream: &mut Stream) -> exec::Result<Status> {
+    const LEN: usize = 100_003;
+    let device = stream.device();
+    let (from, to) = (device.shared_buffer::<u8>(LEN)?, device.buffer(LEN)?);
+    let mut graph = device.graph();
+    graph.copy(&to, &from)?;
+    graph.fill(to.slice(1001..2002)?, 0xa5)?;
+    let graph = graph.finish()?;
+    for period in [251, 241] {
+        let mut bytes: Vec<_> = (0..LEN).map(|index| (index % period) as u8).collect();
+        stream.upload(&from, &bytes)?;
+        stream.launch(&graph)?;
+        bytes[1001..2002].fill(0xa5);
+        let back = stream.download(&to)?;
+        if let Some(index) = back.iter().zip(&bytes).position(|(got, wanted)| got != wanted) {
+            return Ok(Status::Failed { reason: format!("byte {index} came back wrong") });
+        }
+    }
+    Ok(Status::Passed { checked: 2 * LEN, largest_error: 0.0 })
+}
+
+fn kernel(case: &Case<'_>, bundle: &Bundle, stream: &mut Stream) -> exec::Result<Status> {
+    if let Err(reason) = case.supports(stream.device().info())? {
         return Ok(Status::Skipped { reason });
     }
-    let _spinner = terminal::spinner(case);
-    let mut stream = Device::open(bundle, Selector::Index(info.index))?.stream()?;
-    stream.set_timeout(Some(timeout));
+    // The compiler is under test too, so nothing comes from the cache.
+    let compiler = Compiler::from_library(&bundle.library("compiler")?, KernelCache::none())?;
     #[allow(unsafe_code)]
     // SAFETY: the corpus is trusted as the bundle's libraries are, or the user named it.
-    let verdict = unsafe { case.run(compiler, &mut stream) }?;
+    let verdict = unsafe { case.run(&compiler, stream) }?;
     Ok(match verdict {
         Verdict { fault: Some(reason), .. } => Status::Failed { reason },
         Verdict { checked, largest_error, .. } => Status::Passed { checked, largest_error },
     })
+}
+
+/// Runs a case, or else the transfers, on a device of its own, so that losing it fails no other.
+fn test(case: Option<&Case<'_>>, bundle: &Bundle, info: &DeviceInfo, timeout: Duration) -> Line {
+    let name = case.map_or(TRANSFERS.into(), Case::to_string);
+    let _spinner = terminal::spinner(&name);
+    let attempt = || {
+        let mut stream = Device::open(bundle, Selector::Index(info.index))?.stream()?;
+        stream.set_timeout(Some(timeout));
+        match case {
+            Some(case) => kernel(case, bundle, &mut stream),
+            None => transfers(&mut stream),
+        }
+    };
+    let status = match info.unusable.clone() {
+        Some(reason) => Status::Skipped { reason },
+        None => attempt().unwrap_or_else(|error| Status::Failed { reason: error.to_string() }),
+    };
+    Line { name, status }
+}
+
+/// The devices to test, or why there is none.
+fn devices(bundle: &Bundle, selector: Option<&Selector>) -> exec::Result<Vec<DeviceInfo>> {
+    let all = exec::devices(bundle)?;
+    match selector {
+        Some(selector) => return Ok(vec![selector.pick(&all)?.clone()]),
+        None if all.iter().all(|info| info.kind == DeviceKind::Cpu) => {
+            terminal::warn(super::no_gpu(Selector::GpuOrCpu.pick(&all)?));
+        }
+        None => {}
+    }
+    Ok(all)
 }
 
 pub fn run(args: Args, context: &Context) -> Outcome {
@@ -175,45 +230,34 @@ pub fn run(args: Args, context: &Context) -> Outcome {
         Some(directory) => Some(Corpus::read(directory)?),
         None => Corpus::of(&bundle)?,
     };
-    let cases = corpus.as_ref().map(|corpus| select(corpus, &args.only)).transpose()?;
-    let cases = cases.unwrap_or_default();
+    let cases = select(corpus.as_ref(), &args.only)?;
+    let asked = args.only.iter().any(|name| is_named(name, TRANSFERS));
+    let tests = (asked || args.only.is_empty()).then_some(None);
+    let tests: Vec<_> = tests.into_iter().chain(cases.iter().map(Some)).collect();
+    let (devices, why_none) = match devices(&bundle, args.device.as_ref()) {
+        Ok(devices) if corpus.is_some() => (devices, NO_CASE.into()),
+        Ok(devices) => (devices, NO_CORPUS.into()),
+        Err(_) if bundle.abi("device").is_none() => (Vec::new(), NO_LIBRARY.into()),
+        Err(error @ exec::Error::NoDevice { .. }) => (Vec::new(), error.to_string()),
+        Err(error) => return Err(error.into()),
+    };
     let say = |line: String| {
         if !args.json {
             terminal::out(line);
         }
     };
-    let mut report = Report::new(&bundle);
-    let mut nothing = format!(
-        "the bundle has no kernels in {}\nhint: name some with --corpus",
-        corpus::DIRECTORY
-    );
-    if !cases.is_empty() {
-        let all = exec::devices(&bundle)?;
-        let chosen = args.device.as_ref().unwrap_or(&Selector::GpuOrCpu).pick(&all);
-        nothing = match &chosen {
-            Err(error) => error.to_string(),
-            Ok(_) => "every case was skipped\nhint: see the reasons given for each".into(),
-        };
-        let devices =
-            if args.device.is_some() { Vec::from_iter(chosen.ok().cloned()) } else { all };
-        if args.device.is_none() && devices.iter().all(|info| info.kind == DeviceKind::Cpu) {
-            devices.first().map(super::no_gpu).into_iter().for_each(terminal::warn);
+    let (mut report, mut proven) = (Report::new(&bundle), false);
+    for device in devices {
+        say(format!("device {device}"));
+        let mut lines = Vec::new();
+        for &case in &tests {
+            let line = test(case, &bundle, &device, args.timeout);
+            // Transfers alone say too little, unless they are what was asked for.
+            proven |= matches!(line.status, Status::Passed { .. }) && (case.is_some() || asked);
+            say(report.count(&line));
+            lines.push(line);
         }
-        // The compiler is under test too, so nothing comes from the cache.
-        let compiler = Compiler::from_library(&bundle.library("compiler")?, KernelCache::none())?;
-        report.compiler = Some(compiler.id().clone());
-        for device in devices {
-            say(format!("device {device}"));
-            let mut lines = Vec::new();
-            for case in &cases {
-                let status = test(case, &bundle, &compiler, &device, args.timeout)
-                    .unwrap_or_else(|error| Status::Failed { reason: error.to_string() });
-                let line = Line { name: case.to_string(), status };
-                say(report.count(&line));
-                lines.push(line);
-            }
-            report.devices.push(Tested { device, cases: lines });
-        }
+        report.devices.push(Tested { device, cases: lines });
     }
     let Report { passed, failed, skipped, .. } = report;
     say(format!("{passed} passed, {failed} failed, {skipped} skipped"));
@@ -221,12 +265,9 @@ pub fn run(args: Args, context: &Context) -> Outcome {
         terminal::json(&report);
     }
     args.report.map(|path| super::write_json(&path, &report)).transpose()?;
-    Ok(match (passed, failed) {
-        (0, 0) => {
-            terminal::error(format_args!("nothing was run: {nothing}"));
-            ExitCode::from(NOTHING_CHECKED)
-        }
-        (_, 0) => ExitCode::SUCCESS,
-        _ => ExitCode::FAILURE,
-    })
+    if failed == 0 && !proven {
+        terminal::error(format_args!("no kernel was run: {why_none}"));
+        return Ok(NOTHING_CHECKED.into());
+    }
+    Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -1,0 +1,54 @@
+/* The Vulkan loader at LOADER, with some calls counted, and failing on request. */
+#include <dlfcn.h>
+#include <stdint.h>
+#include <string.h>
+
+typedef uintptr_t word;
+typedef void *(*lookup)(void *, const char *);
+/* Every wrapped call takes at most ten arguments, none of them floating-point. */
+#define WORDS word a, word b, word c, word d, word e, word f, word g, word h, word i, word j
+
+static struct call { const char *name; void *wrapper; int (*real)(WORDS); int count, status, failures; } calls[];
+
+static int pass(struct call *call, WORDS) {
+    call->count++;
+    if (call->failures > 0 && call->failures--) return call->status;
+    return call->real(a, b, c, d, e, f, g, h, i, j);
+}
+
+#define WRAP(n) static int wrapper##n(WORDS) { return pass(&calls[n], a, b, c, d, e, f, g, h, i, j); }
+WRAP(0) WRAP(1) WRAP(2) WRAP(3) WRAP(4)
+
+static struct call calls[] = {
+    {"vkAllocateMemory", wrapper0}, {"vkFreeMemory", wrapper1}, {"vkQueueSubmit", wrapper2},
+    {"vkWaitSemaphores", wrapper3}, {"vkCmdPipelineBarrier", wrapper4}, {0},
+};
+
+static struct call *find(const char *name) {
+    struct call *call = calls;
+    while (call->name && strcmp(call->name, name)) call++;
+    return call;
+}
+
+/* Fails the next `failures` calls of `name`, and returns how often it has been called. */
+int inject(const char *name, int status, int failures) {
+    struct call *call = find(name);
+    call->status = status;
+    call->failures = failures;
+    return call->count;
+}
+
+static lookup real_device_lookup;
+
+static void *device_lookup(void *device, const char *name) {
+    struct call *call = find(name);
+    call->real = real_device_lookup(device, name);
+    return call->name ? call->wrapper : call->real;
+}
+
+void *vkGetInstanceProcAddr(void *instance, const char *name) {
+    lookup real = dlsym(dlopen(LOADER, RTLD_NOW), "vkGetInstanceProcAddr");
+    if (strcmp(name, "vkGetDeviceProcAddr")) return real(instance, name);
+    real_device_lookup = real(instance, name);
+    return device_lookup;
+}
