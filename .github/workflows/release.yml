@@ -12,7 +12,8 @@ env:
 
 jobs:
   build:
-    runs-on: ubuntu-24.04
+    # The check loads the libraries, so the runner's glibc must be as new as the recipe's image's.
+    runs-on: ${{ startsWith(github.ref_name, 'native-') && 'ubuntu-26.04' || 'ubuntu-24.04' }}
     permissions:
       contents: read
     steps:

@@ -12,7 +12,7 @@ use tar::EntryType;
 use crate::files;
 
 /// The most that one archive may unpack to.
-const MAX_UNPACKED: u64 = 64 << 30;
+pub const MAX_UNPACKED: u64 = 64 << 30;
 /// The most links that one path may pass through, as in Linux.
 const MAX_LINKS: usize = 40;
 
@@ -48,6 +48,13 @@ pub fn is_tar(path: &Path) -> bool {
     let read =
         File::open(path).and_then(decompress).and_then(|mut tar| tar.read_exact(&mut header));
     read.is_ok() && header[257..].starts_with(b"ustar")
+}
+
+/// The digest of what a file decompresses to, or of the first `limit` bytes of that.
+pub fn decompressed_digest(path: &Path, limit: u64) -> io::Result<hrx::Digest> {
+    let mut hasher = hrx::internal::Hasher::default();
+    io::copy(&mut decompress(File::open(path)?)?.take(limit), &mut hasher)?;
+    Ok(hasher.finish())
 }
 
 /// A directory that is written as if it were the root: no name and no link leads out of it.

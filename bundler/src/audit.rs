@@ -61,7 +61,7 @@ impl Problem {
             }
             Self::Platform(..) => "pack each platform's libraries as a bundle of their own",
             Self::SearchPath(_) => {
-                "link with no RPATH (CMAKE_SKIP_RPATH=ON), or with one under $ORIGIN"
+                "link with no RPATH (CMAKE_SKIP_RPATH=ON), or with one from $ORIGIN that stays in the bundle"
             }
             Self::ExecutableStack => "link it with -Wl,-z,noexecstack",
             Self::TextRelocations => "compile it with -fPIC",
@@ -126,7 +126,8 @@ pub fn audit(
 
     let (mut host, mut unordered) = (BTreeSet::new(), Vec::new());
     for (path, library) in &libraries {
-        inspect(library, platform.unwrap_or_default()).map_err(|problem| refuse(path, problem))?;
+        inspect(path, library, platform.unwrap_or_default())
+            .map_err(|problem| refuse(path, problem))?;
         let mut needs = Vec::new();
         for need in &library.needs {
             match provider(need, path, &libraries, entries)
@@ -231,14 +232,23 @@ fn read_libraries(
     Ok(libraries)
 }
 
-fn inspect(library: &SharedLibrary, platform: &'static str) -> Result<(), Problem> {
-    // Anything else is an absolute path, or depends on the program's working directory.
-    let is_relative_to_library = |dir: &&String| {
-        ["$ORIGIN", "${ORIGIN}"].contains(&dir.split('/').next().unwrap_or_default())
+/// Whether `dir`, in the search path of the library at `path`, lies inside the bundle. Anything
+/// that does not start at `$ORIGIN` is absolute, or depends on the program's working directory.
+fn stays_inside(path: &str, dir: &str) -> bool {
+    let mut parts = dir.split('/');
+    let descend = |depth: usize, part| match part {
+        ".." => depth.checked_sub(1),
+        "" | "." => Some(depth),
+        _ => Some(depth + 1),
     };
+    matches!(parts.next(), Some("$ORIGIN" | "${ORIGIN}"))
+        && parts.try_fold(path.matches('/').count(), descend).is_some()
+}
+
+fn inspect(path: &str, library: &SharedLibrary, platform: &'static str) -> Result<(), Problem> {
     if library.platform != platform {
         Err(Problem::Platform(library.platform, platform))
-    } else if let Some(dir) = library.search_path.iter().find(|dir| !is_relative_to_library(dir)) {
+    } else if let Some(dir) = library.search_path.iter().find(|dir| !stays_inside(path, dir)) {
         Err(Problem::SearchPath(dir.clone()))
     } else if let Some(need) = library.needs.iter().find(|need| need.contains('/')) {
         Err(Problem::NeedsByPath(need.clone()))

@@ -86,6 +86,7 @@ impl Cache {
                 files::remove(&partial)?;
                 files::create_dir(&partial)?;
                 fill(&partial).inspect_err(|_| drop(files::remove(&partial)))?;
+                let _whole = crate::interrupt::hold();
                 fs::rename(&partial, &path).doing("create", &path)?;
             }
         }
@@ -95,9 +96,7 @@ impl Cache {
     /// A directory that is removed when dropped. It lies in the cache, since `/tmp` is often small
     /// and a Docker daemon may have a `/tmp` of its own.
     pub fn scratch(&self) -> hrx::Result<tempfile::TempDir> {
-        let work = self.path(Bucket::Work, "");
-        files::create_dir(&work)?;
-        tempfile::Builder::new().prefix("scratch-").tempdir_in(&work).doing("write in", &work)
+        files::temporary_dir(&self.path(Bucket::Work, ""), "scratch-")
     }
 }
 

@@ -7,6 +7,8 @@ use std::path::Path;
 
 use hrx::internal::{IoContext, terminal};
 
+use crate::interrupt;
+
 /// Creates a directory and its parents.
 pub fn create_dir(path: &Path) -> hrx::Result<()> {
     fs::create_dir_all(path).doing("create", path)
@@ -24,6 +26,17 @@ pub fn temporary_file(directory: &Path) -> hrx::Result<tempfile::NamedTempFile> 
         .prefix(".partial-")
         .permissions(Permissions::from_mode(0o666))
         .tempfile_in(directory)
+        .inspect(|file| interrupt::temporary(file.path()))
+        .doing("write in", directory)
+}
+
+/// A new directory in `directory` that is removed when it is dropped, or on Ctrl-C.
+pub fn temporary_dir(directory: &Path, prefix: &str) -> hrx::Result<tempfile::TempDir> {
+    create_dir(directory)?;
+    tempfile::Builder::new()
+        .prefix(prefix)
+        .tempdir_in(directory)
+        .inspect(|made| interrupt::temporary(made.path()))
         .doing("write in", directory)
 }
 

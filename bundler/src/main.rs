@@ -12,6 +12,7 @@ mod evidence;
 mod files;
 mod image;
 mod inputs;
+mod interrupt;
 mod keys;
 mod pack;
 mod rebuild;
@@ -44,5 +45,8 @@ struct Cli {
 fn main() -> ExitCode {
     let cli = Cli::parse();
     terminal::set_quiet(cli.quiet);
-    terminal::finish(cli.command.run())
+    let outcome = cli.command.run();
+    // A failure that Ctrl-C's own tidying caused is not worth telling.
+    drop(interrupt::hold());
+    terminal::finish(outcome)
 }

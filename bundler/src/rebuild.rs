@@ -8,16 +8,16 @@ use serde::Serialize;
 
 use crate::cache::Cache;
 use crate::evidence::ARCHIVED_STORE;
-use crate::inputs::Store;
-use crate::recipe::{CARRIED, Project};
-use crate::release::Release;
+use crate::inputs::{Store, without_login};
+use crate::recipe::{CARRIED, Locked, Project};
+use crate::release::{self, Release, ReleaseError};
 use crate::{archive, build, pack};
 
 /// Where the recipe and its inputs come from.
 pub enum Origin {
     /// The recipe inside the release's archive, with inputs from the store or the network.
     Release,
-    /// A source archive, or the directory that it unpacks to.
+    /// A source archive, its address, or the directory that it unpacks to.
     Sources(PathBuf),
     /// Any recipe.
     Recipe(PathBuf),
@@ -49,24 +49,22 @@ pub fn rebuild(
     let scratch = cache.scratch()?;
     let (unpacked, stage) = (scratch.path().join("recipe"), scratch.path().join("stage"));
     let mut cache = cache.clone();
-    let recipe = match origin {
-        Origin::Recipe(path) => path,
-        Origin::Release => release.unpack(&unpacked).map(|()| &unpacked)?,
-        Origin::Sources(path) => {
-            terminal::note(format!("Taking every input from {}", path.display()));
-            let root = match path.is_dir() {
-                true => path,
-                false => archive::unpack_source(path, &path.display().to_string(), &unpacked, None)
-                    .map(|()| &unpacked)?,
-            };
-            if !root.join(CARRIED).is_dir() {
-                return Err(crate::release::ReleaseError::NoSources(path.clone()).into());
-            }
-            cache.store = Store::new(root.join(ARCHIVED_STORE));
-            root
+    // The verdict compares manifests, so the archive must be what its manifest says.
+    match release.archive().exists() {
+        true => release.check_archive()?,
+        false => terminal::warn(format!(
+            "{} is missing, so only the manifest is checked",
+            release.archive().display()
+        )),
+    }
+    let locked = match origin {
+        Origin::Recipe(path) => Project::open(path, &cache)?.locked()?,
+        Origin::Release => {
+            release.unpack(&unpacked)?;
+            Project::open(&unpacked, &cache)?.locked()?
         }
+        Origin::Sources(given) => open_sources(given, &unpacked, &mut cache)?,
     };
-    let locked = Project::open(recipe, &cache)?.locked()?;
     build::build(&locked, &cache, &stage, &build::Options { fresh: true, ..*options })?;
     let level = release.manifest.archive.compressor.level.clamp(1, 22);
     let packed = pack::pack(
@@ -74,7 +72,33 @@ pub fn rebuild(
         out,
         &pack::Options { name: None, version: None, level, jobs: Some(options.jobs) },
     )?;
-    Ok(Release { path: packed.path, digest: packed.digest, manifest: packed.manifest })
+    Release::open(&packed.path)
+}
+
+/// The recipe in a source archive, which is unpacked as `unpacked` and becomes the cache's store.
+fn open_sources(given: &Path, unpacked: &Path, cache: &mut Cache) -> crate::Result<Locked> {
+    let name = without_login(&given.to_string_lossy());
+    terminal::note(format!("Taking every input from {name}"));
+    let mut file = given.to_owned();
+    if let Some(url) = release::address(given) {
+        file = unpacked.with_added_extension("tar");
+        release::download(url, archive::MAX_UNPACKED, &file)?;
+    }
+    let root = match given.is_dir() {
+        true => given,
+        false => archive::unpack_source(&file, &name, unpacked, None).map(|()| unpacked)?,
+    };
+    if !root.join(CARRIED).is_dir() {
+        return Err(ReleaseError::NoSources(name.into()).into());
+    }
+    cache.store = Store::new(root.join(ARCHIVED_STORE));
+    let locked = Project::open(&root.join("."), cache)?.locked()?;
+    match locked.inputs().into_iter().find(|input| !cache.store.has(input.sha256)) {
+        Some(input) => {
+            Err(ReleaseError::Incomplete { path: name.into(), input: input.name }.into())
+        }
+        None => Ok(locked),
+    }
 }
 
 pub fn verdict(release: &Release, rebuilt: &Release) -> Verdict {

@@ -1,4 +1,4 @@
-//! Reads a release on disk, to inspect it or build it again.
+//! Reads a release on disk or on a server, to inspect it or build it again.
 //!
 //! Nothing is installed and no signature is asked for, so it may be for any platform.
 
@@ -6,20 +6,23 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use hrx::Digest;
-use hrx::internal::{IoContext, hash_file, limits, read_limited};
-use hrx::manifest::Manifest;
+use hrx::internal::{IoContext, hash_file, limits, read_limited, terminal};
+use hrx::manifest::{self, Entry, Kind, Manifest};
 
-use crate::archive::{Destination, UnpackError};
+use crate::archive::{self, Destination, UnpackError};
+use crate::cache::Cache;
 use crate::files;
+use crate::inputs::without_login;
+use crate::tree::{Node, Tree};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReleaseError {
     #[error("{} holds {}\nhint: give the path of one manifest", directory.display(), crate::words::count(*found, "release"))]
     NotOne { directory: PathBuf, found: usize },
-    #[error(
-        "{0} is an address, and this command reads files\nhint: fetch the release first, with `hrx download`"
-    )]
-    Remote(String),
+    #[error("{} does not hold what its manifest says: {part} differs\nhint: `hrx-bundle pack` did not make this release; do not trust it", path.display())]
+    Misdescribed { path: PathBuf, part: String },
+    #[error("the source archive {} lacks {input}\nhint: fetch it again; with none beside the manifest, `rebuild` downloads the inputs", path.display())]
+    Incomplete { path: PathBuf, input: String },
     #[error("{} is not a source archive\nhint: give the `.sources.tar` that `hrx-bundle sources` wrote", .0.display())]
     NoSources(PathBuf),
     #[error("the rebuild would replace the release in {}\nhint: give `--out` another directory", .0.display())]
@@ -33,6 +36,20 @@ pub struct Release {
     pub path: PathBuf,
     pub digest: Digest,
     pub manifest: Manifest,
+    _downloads: Option<tempfile::TempDir>,
+}
+
+/// `given`, if it is an address and not a path.
+pub fn address(given: &Path) -> Option<&str> {
+    let text = given.to_str()?.trim();
+    let (scheme, _) = text.split_once("://")?;
+    matches!(&*scheme.to_lowercase(), "http" | "https").then_some(text)
+}
+
+/// Saves the file at `url`, of at most `limit` bytes, as `path`.
+pub fn download(url: &str, limit: u64, path: &Path) -> hrx::Result<()> {
+    let _spinner = terminal::spinner(format!("Fetching {}", without_login(url)));
+    hrx::internal::download(url, limit, &mut File::create(path).doing("create", path)?).map(drop)
 }
 
 /// The manifests in `directory` that have their archive or their source archive beside them.
@@ -46,12 +63,14 @@ pub fn manifests_in(directory: &Path) -> Vec<PathBuf> {
 }
 
 impl Release {
-    /// Opens a manifest, the one beside an archive, or the only one in a directory.
+    /// Opens a manifest, the one beside an archive, or the only one in a directory. One on a
+    /// server is downloaded, with its archive, for as long as the result lives.
     pub fn open(given: &Path) -> crate::Result<Self> {
+        if let Some(url) = address(given) {
+            return Self::fetch(url);
+        }
         let text = given.to_str().unwrap_or_default();
-        let path = if text.starts_with("http://") || text.starts_with("https://") {
-            return Err(ReleaseError::Remote(crate::inputs::without_login(text)).into());
-        } else if given.is_dir() {
+        let path = if given.is_dir() {
             let [path] = manifests_in(given).try_into().map_err(|found: Vec<_>| {
                 ReleaseError::NotOne { directory: given.to_owned(), found: found.len() }
             })?;
@@ -60,9 +79,39 @@ impl Release {
             text.strip_suffix(".tar.zst")
                 .map_or_else(|| given.to_owned(), |stem| format!("{stem}.json").into())
         };
-        let bytes = read_limited(&path, "a manifest", limits::MANIFEST)?;
-        let manifest = Manifest::parse(&bytes, &path.display().to_string())?;
-        Ok(Self { path, digest: Digest::of(&bytes), manifest })
+        Self::read(&path, &path.display().to_string())
+    }
+
+    fn read(path: &Path, name: &str) -> crate::Result<Self> {
+        let bytes = read_limited(path, "a manifest", limits::MANIFEST)?;
+        let (digest, manifest) = (Digest::of(&bytes), Manifest::parse(&bytes, name)?);
+        Ok(Self { path: path.to_owned(), digest, manifest, _downloads: None })
+    }
+
+    fn fetch(url: &str) -> crate::Result<Self> {
+        // A query, such as a token, goes with the archive's address too.
+        let (file, query) = url.split_at(url.find('?').unwrap_or(url.len()));
+        let url = file
+            .strip_suffix(".tar.zst")
+            .map_or(url.to_owned(), |stem| format!("{stem}.json{query}"));
+        let downloads = Cache::open(None)?.scratch()?;
+        // No archive's name starts with a dot.
+        let path = downloads.path().join(".manifest");
+        download(&url, limits::MANIFEST, &path)?;
+        let release =
+            Self { _downloads: Some(downloads), ..Self::read(&path, &without_login(&url))? };
+        let archive = &release.manifest.archive;
+        let directory = file.rsplit_once('/').map_or(file, |(directory, _)| directory);
+        let url = format!("{directory}/{}{query}", archive.file.replace('+', "%2B"));
+        let limit = if release.is_framed() { archive.size } else { limits::SCHEMA1 };
+        download(&url, limit, &release.archive())?;
+        Ok(release)
+    }
+
+    /// Whether the manifest has the archive's sizes, the tar's digest and the files' modes, which
+    /// schema 1 lacks.
+    fn is_framed(&self) -> bool {
+        self.manifest.schema > 1
     }
 
     /// Where its archive belongs.
@@ -75,14 +124,43 @@ impl Release {
         files::parent(&self.path).join(format!("{}.sources.tar", self.manifest.stem()))
     }
 
-    /// Checks the archive against the manifest, and unpacks it as `to`.
-    pub fn unpack(&self, to: &Path) -> crate::Result<()> {
-        let (path, expected) = (self.archive(), self.manifest.archive.sha256);
-        let actual = hash_file(&path)?;
+    /// Checks the archive's digest, and that of the tar inside it, against the manifest.
+    pub fn check_archive(&self) -> crate::Result<()> {
+        let (path, stated) = (self.archive(), &self.manifest.archive);
+        let (expected, actual) = (stated.sha256, hash_file(&path)?);
         if actual != expected {
             return Err(ReleaseError::Archive { path, expected, actual }.into());
         }
-        let unpacked = Destination::new(to, None)?.tar(File::open(&path).doing("read", &path)?);
-        Ok(unpacked.map_err(|source| UnpackError { name: path.display().to_string(), source })?)
+        let tar = || archive::decompressed_digest(&path, stated.tar_size.saturating_add(1));
+        if self.is_framed() && !tar().is_ok_and(|actual| actual == stated.tar_sha256) {
+            return Err(ReleaseError::Misdescribed { path, part: "the tar".to_owned() }.into());
+        }
+        Ok(())
+    }
+
+    /// Unpacks the archive as `to`, and checks that it holds the manifest's files and no others.
+    pub fn unpack(&self, to: &Path) -> crate::Result<()> {
+        self.check_archive()?;
+        let path = self.archive();
+        Destination::new(to, None)?
+            .tar(File::open(&path).doing("read", &path)?)
+            .map_err(|source| UnpackError { name: path.display().to_string(), source })?;
+
+        let (found, entries) = (Tree::read(to)?, &self.manifest.entries);
+        let differs = |entry: &&Entry| match (&entry.kind, found.get(&entry.path)) {
+            (Kind::Directory, None) => false,
+            (Kind::Link { target }, Some(Node::Link(actual))) => actual.as_os_str() != &**target,
+            (
+                Kind::File { sha256, executable, .. },
+                Some(Node::File { sha256: actual, executable: mode, .. }),
+            ) => sha256 != actual || self.is_framed() && executable != mode,
+            _ => true,
+        };
+        let undeclared =
+            found.iter().map(|(name, _)| name).find(|name| manifest::find(entries, name).is_none());
+        match entries.iter().find(differs).map(|entry| &*entry.path).or(undeclared) {
+            Some(part) => Err(ReleaseError::Misdescribed { path, part: part.to_owned() }.into()),
+            None => Ok(()),
+        }
     }
 }

@@ -85,7 +85,10 @@ fn license_names(root: &Path) -> crate::Result<Vec<String>> {
             .iter()
             .any(|start| name.to_uppercase().starts_with(start))
     };
-    let files =
-        fs::read_dir(root).doing("list", root)?.flatten().filter(|entry| entry.path().is_file());
-    Ok(files.filter_map(|entry| entry.file_name().into_string().ok()).filter(usual).collect())
+    // Where a link leads on this machine must not matter.
+    let is_file =
+        |name: &String| archive::resolve(root, Path::new(name)).is_ok_and(|path| path.is_file());
+    let entries = fs::read_dir(root).doing("list", root)?.flatten();
+    let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+    Ok(names.filter(usual).filter(is_file).collect())
 }

@@ -94,6 +94,15 @@ impl Node {
         }
     }
 
+    /// A file's bytes. A link has none.
+    pub fn content(&self) -> hrx::Result<Vec<u8>> {
+        match self {
+            Self::File { content: Content::Bytes(bytes), .. } => Ok(bytes.to_vec()),
+            Self::File { content: Content::Path(path), .. } => fs::read(path).doing("read", path),
+            Self::Link(_) => Ok(Vec::new()),
+        }
+    }
+
     /// The same node, as plain data.
     pub fn not_executable(mut self) -> Self {
         if let Self::File { executable, .. } = &mut self {

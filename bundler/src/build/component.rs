@@ -200,7 +200,7 @@ impl Task<'_> {
             file: patch.file.to_string(),
         })?;
         recipe::check_patch(patch, &node)?;
-        Ok(node)
+        Ok(Node::bytes(&patch::readable(node.content()?), false))
     }
 
     fn run_all(
@@ -228,8 +228,11 @@ impl Task<'_> {
                 return Err(patch::failure(name.to_string(), file.to_string(), code, log).into());
             }
         }
-        self.rewrite_urls(&inside.join("src"))?;
-        self.reset_times(&inside.join("src"))?;
+        // The image's `patch` may have replaced the directory by a link.
+        let source =
+            archive::resolve(inside, Path::new("src")).doing("find", &inside.join("src"))?;
+        self.rewrite_urls(&source)?;
+        self.reset_times(&source)?;
         for (number, script) in (1..).zip(steps) {
             if let Some((code, log)) = run(
                 format!("step {number} of {}", steps.len()),

@@ -16,7 +16,7 @@ pub enum BuildError {
         "{step}\nIt reached for the network, and a build has none.\nhint: inputs belong in the recipe: add the download as a [[source]], and list it in the component's `seeds`"
     )]
     Network { step: Box<FailedStep> },
-    #[error("the patch {patch} does not apply to `{component}`: {}\n{log}\nhint: patches apply with no fuzz; rebase it on this source (--shell opens it, with the .rej files)", rejected(.hunks))]
+    #[error("the patch {patch} does not apply to `{component}`: {}\n{log}\nhint: {}", rejected(.hunks), remedy(.hunks, .log))]
     Patch { component: String, patch: String, hunks: Vec<Hunk>, log: Excerpt },
     #[error(
         "the patch {patch} is already in the source of `{component}`: upstream has absorbed it\nhint: take it out of the series, and move it to retired/"
@@ -44,6 +44,12 @@ pub enum BuildError {
     Load { library: String, code: i32, log: Excerpt },
     #[error("{} exists, and is not a stage from an earlier build\nhint: name a new or empty directory with --out", path.display())]
     Occupied { path: PathBuf },
+    #[error("the stage {} holds {}, which no build put there and which replacing the stage would delete\nhint: move that file away, remove the stage yourself, or name another with --out", stage.display(), file.display())]
+    Added { stage: PathBuf, file: PathBuf },
+    #[error(
+        "the bundle could not be packed: {0}\nhint: leave it out of `outputs`; if a local source holds it, use that source's `exclude`, or `embed = false`"
+    )]
+    Unpackable(hrx::ManifestFault),
 }
 
 /// A step that ended with an error.
@@ -81,4 +87,14 @@ fn rejected(hunks: &[Hunk]) -> String {
         .map(|Hunk { file, number, line }| format!("hunk {number} of {file} fails at line {line}"))
         .collect();
     if each.is_empty() { "`patch -p1` cannot use it".to_owned() } else { each.join("; ") }
+}
+
+fn remedy(hunks: &[Hunk], log: &Excerpt) -> &'static str {
+    if hunks.is_empty() {
+        "it must be a whole unified diff of files in the source, with a/ and b/ before their paths, as `git diff` writes it"
+    } else if log.text.contains("different line endings") {
+        "the patch and the file end their lines differently (CRLF and LF); save the patch with the file's line ends"
+    } else {
+        "patches apply with no fuzz; rebase it on this source (--shell opens it, with the .rej files)"
+    }
 }

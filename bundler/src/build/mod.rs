@@ -6,9 +6,9 @@ mod load;
 mod log;
 mod patch;
 mod promises;
+mod stage;
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::num::NonZeroUsize;
 use std::path::Path;
 
@@ -18,11 +18,11 @@ use hrx::manifest::STAGE_DESCRIPTION;
 use self::component::Task;
 pub use self::error::BuildError;
 use crate::cache::Cache;
+use crate::recipe::Locked;
 use crate::recipe::format::Component;
-use crate::recipe::{CARRIED, Locked};
 use crate::sandbox::{Engine, EngineKind, SandboxError};
 use crate::tree::Tree;
-use crate::{evidence, files, sources};
+use crate::{evidence, sources};
 
 /// How to build. None of it changes the result.
 pub struct Options {
@@ -67,7 +67,7 @@ pub fn build(
         return Err(SandboxError::Architecture { image: architecture.machine() }.into());
     }
     let out = &out.canonicalize().or_else(|_| std::path::absolute(out)).doing("find", out)?;
-    require_replaceable(out)?;
+    stage::require_replaceable(out)?;
     let engine = Engine::find(options.engine)?;
     locked.fetch(&cache.store, |input| !cache.store.has(input.sha256))?;
 
@@ -76,31 +76,11 @@ pub fn build(
     let mut report = Report::default();
     let tree = builder.contents(&mut report)?;
 
-    let beside = files::parent(out);
-    files::create_dir(beside)?;
-    let swap = tempfile::Builder::new()
-        .prefix(".partial-")
-        .tempdir_in(beside)
-        .doing("write in", beside)?;
-    let stage = swap.path().join("new");
-    tree.write(&stage, None)?;
-    builder.load(&tree, &promises::check(&locked.project.recipe, &stage)?.libraries)?;
-    require_replaceable(out)?;
-    if out.exists() {
-        fs::rename(out, swap.path().join("old")).doing("replace", out)?;
-    }
-    fs::rename(&stage, out).doing("create", out)?;
+    stage::replace(out, |new| {
+        tree.write(new, None)?;
+        builder.load(&tree, &promises::check(&locked.project.recipe, new)?.libraries)
+    })?;
     Ok(report)
-}
-
-fn require_replaceable(out: &Path) -> Result<(), BuildError> {
-    let empty = fs::read_dir(out).is_ok_and(|mut entries| entries.next().is_none());
-    let stage = out.join(STAGE_DESCRIPTION).is_file() && out.join(CARRIED).is_dir();
-    if !out.exists() || empty || stage {
-        Ok(())
-    } else {
-        Err(BuildError::Occupied { path: out.to_owned() })
-    }
 }
 
 impl Builder<'_> {

@@ -9,14 +9,31 @@ use crate::sandbox::Job;
 const ABSORBED: i32 = 90;
 const NO_PROGRAM: i32 = 91;
 
-/// A patch is absorbed when it does not apply, and its reverse does.
+/// A patch is absorbed when it does not apply, and its reverse does. `patch` drops the carriage
+/// returns of a patch that was saved on Windows, unless `--binary` keeps them for a source that was too.
 const SCRIPT: &str = r#"
 command -v patch >/dev/null || exit 91
 file=$1
+[ -s "$file" ] || { echo "The file is empty."; exit 2; }
 apply() { patch --strip=1 --fuzz=0 --force --no-backup-if-mismatch --input="$file" "$@"; }
-if ! apply --dry-run >/dev/null 2>&1 && apply --dry-run --reverse >/dev/null 2>&1; then exit 90; fi
-apply
+fits() { apply --dry-run "$@" >/dev/null 2>&1; }
+if fits; then apply
+elif fits --binary; then apply --binary
+elif fits --reverse || fits --reverse --binary; then exit 90
+else apply
+fi
 "#;
+
+/// A patch as `patch` can read it, whatever editor or shell saved it.
+pub fn readable(saved: Vec<u8>) -> Vec<u8> {
+    let mut bytes = hrx::internal::text::decode(&saved).map_or(saved, String::into_bytes);
+    // An added line with no end may have been cut short, which nothing else would show.
+    let last = bytes.rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
+    if last.first().is_some_and(|first| *first != b'+') {
+        bytes.push(b'\n');
+    }
+    bytes
+}
 
 /// The job that applies the patch at `path` in the sandbox.
 pub fn job(env: &BTreeMap<String, String>, path: &str) -> Job {

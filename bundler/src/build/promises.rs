@@ -7,7 +7,7 @@ use hrx::manifest::dotted;
 
 use crate::audit::{Audit, AuditError, Problem, audit};
 use crate::elf;
-use crate::pack::scan;
+use crate::pack::{PackError, scan};
 use crate::recipe::format::{Library, Recipe};
 use crate::sandbox::WORK;
 use crate::stage::{self, Description, Role};
@@ -32,8 +32,12 @@ pub fn description(recipe: &Recipe) -> Description {
 
 /// Every check that only reads the files of `stage`. Errors name paths inside the bundle.
 pub fn check(recipe: &Recipe, stage: &Path) -> crate::Result<Audit> {
+    let entries = scan(stage).map_err(|error| match error {
+        PackError::Invalid { fault, .. } => super::BuildError::Unpackable(fault).into(),
+        other => crate::Error::from(other),
+    })?;
     let audited =
-        audit(stage, &scan(stage)?, Some(&description(recipe))).map_err(|error| match error {
+        audit(stage, &entries, Some(&description(recipe))).map_err(|error| match error {
             AuditError::Library { path, problem } => AuditError::Library {
                 path: path.strip_prefix(stage).unwrap_or(&path).to_owned(),
                 problem,

@@ -15,7 +15,7 @@ use crate::diff::{Side, compare, render};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  hrx-bundle diff dist/portable-0.1.0-x86_64-linux.json stage")]
 pub struct Args {
-    /// A manifest, a directory that holds one release, a stage, or any directory of files
+    /// A manifest's path or URL, a directory that holds one release, a stage, or any directory of files
     a: PathBuf,
     /// The same, to compare it with
     b: PathBuf,

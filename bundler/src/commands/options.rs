@@ -3,6 +3,9 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use clap::ValueEnum;
+use clap::builder::{PossibleValue, PossibleValuesParser};
+
 use crate::build;
 use crate::cache::Cache;
 use crate::recipe::Project;
@@ -39,8 +42,8 @@ impl RecipeArgs {
 #[derive(clap::Args)]
 pub struct EngineArgs {
     /// The container engine [default: the first of these that works]
-    #[arg(long, env = "HRX_ENGINE", ignore_case = true, hide_env_values = true)]
-    engine: Option<EngineKind>,
+    #[arg(long, env = "HRX_ENGINE", ignore_case = true, hide_env_values = true, value_parser = engines())]
+    engine: Option<String>,
     /// How many jobs each step may run at once [default: the number of processors]
     #[arg(long, short, value_name = "N")]
     jobs: Option<NonZeroUsize>,
@@ -49,10 +52,17 @@ pub struct EngineArgs {
     shell: bool,
 }
 
+/// The engines' names, and the empty one that an unset CI variable expands to.
+fn engines() -> PossibleValuesParser {
+    let names = EngineKind::value_variants().iter().filter_map(ValueEnum::to_possible_value);
+    PossibleValuesParser::new(names.chain([PossibleValue::new("").hide(true)]))
+}
+
 impl EngineArgs {
     pub fn options(&self, fresh: bool) -> build::Options {
         let jobs =
             self.jobs.or(std::thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN);
-        build::Options { engine: self.engine, jobs, fresh, shell: self.shell }
+        let engine = self.engine.as_ref().and_then(|name| EngineKind::from_str(name, true).ok());
+        build::Options { engine, jobs, fresh, shell: self.shell }
     }
 }

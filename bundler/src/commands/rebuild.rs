@@ -19,9 +19,9 @@ use crate::release::{Release, ReleaseError};
 #[command(after_help = "Examples:\n  hrx-bundle rebuild dist/portable-0.1.0-x86_64-linux.json\n  \
     hrx-bundle rebuild dist --recipe manifests/portable.toml --out mine")]
 pub struct Args {
-    /// The release's manifest, or a directory that holds one release
+    /// The release's manifest, as a path or a URL, or a directory that holds one release
     manifest: PathBuf,
-    /// Take the recipe and every input from this source archive, packed or unpacked
+    /// Take the recipe and every input from this source archive: a file, a URL, or the directory that it unpacks to
     #[arg(long, value_name = "ARCHIVE")]
     sources: Option<PathBuf>,
     /// Build this recipe in place of the release's own

@@ -1,7 +1,7 @@
 //! The in-toto statement, with SLSA v1 provenance.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
@@ -71,12 +71,26 @@ fn dependencies(locked: &Locked) -> Vec<Value> {
     list
 }
 
-/// The digest of each input, by name, that the bundle at `root` was built from. A bundle with no
-/// readable provenance has none.
+/// The statement of the bundle at `root`, or null if it has none that can be read.
+fn read(root: &Path) -> Value {
+    let path = crate::archive::resolve(root, Path::new(PATH)).ok().filter(|path| path.is_file());
+    path.and_then(|path| {
+        hrx::internal::read_limited(&path, "a provenance statement", 64 << 20).ok()
+    })
+    .and_then(|bytes| serde_json::from_slice(&bytes).ok())
+    .unwrap_or_default()
+}
+
+/// The files that were built or installed into the bundle at `root`.
+pub fn subjects(root: &Path) -> BTreeSet<PathBuf> {
+    let statement = read(root);
+    let list = statement["subject"].as_array().into_iter().flatten();
+    list.filter_map(|subject| subject["name"].as_str().map(PathBuf::from)).collect()
+}
+
+/// The digest of each input, by name, that the bundle at `root` was built from.
 pub fn inputs(root: &Path) -> BTreeMap<String, String> {
-    let bytes = hrx::internal::read_limited(&root.join(PATH), "a provenance statement", 64 << 20)
-        .unwrap_or_default();
-    let statement: Value = serde_json::from_slice(&bytes).unwrap_or_default();
+    let statement = read(root);
     let list = statement["predicate"]["buildDefinition"]["resolvedDependencies"].as_array();
     let input = |entry: &Value| {
         Some((

@@ -19,7 +19,7 @@ pub enum InputError {
     )]
     LockOffline { what: String },
     #[error(
-        "no mirror of {distribution} is known: apt's settings have none, and the image names no snapshot service\nhint: set HRX_APT_MIRROR to one"
+        "no mirror of {distribution} is known: apt's settings have none, and the image has neither `mirror` nor `snapshot`\nhint: set HRX_APT_MIRROR to one"
     )]
     NoMirror { distribution: String },
     #[error("the keys of {distribution}'s archive are not at {}\nhint: install the package {distribution}-archive-keyring, or name the keys with `keyring` in the image", path.display())]

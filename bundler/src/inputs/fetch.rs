@@ -126,7 +126,7 @@ impl<'a> Fetcher<'a> {
             let mirrors = mirrors::mirrors(self.image, self.snapshot);
             if mirrors.first().is_some_and(|first| first.kind == MirrorKind::Snapshot) {
                 terminal::note(format!(
-                    "apt's settings name no mirror of {distribution}, so its snapshot service is used, which can be slow. \
+                    "apt's settings and the image name no mirror of {distribution}, so its snapshot service is used, which can be slow. \
                      HRX_APT_MIRROR names a mirror to try first."
                 ));
             }

@@ -29,11 +29,14 @@ pub enum MirrorKind {
     Chosen,
     /// apt's sources.
     Apt,
-    /// The image's definition.
+    /// The image's `mirror`.
+    Public,
+    /// The image's `snapshot`.
     Snapshot,
 }
 
-/// The places to try, in order: the machine's own, then the snapshot service at `time`.
+/// The places to try, in order: the machine's own, the distribution's public one, and then the
+/// snapshot service at `time`.
 pub fn mirrors(image: &Image, time: &str) -> Vec<Mirror> {
     let mirror = |uri: &str, kind| Mirror { uri: uri.trim_end_matches('/').to_owned(), kind };
     let chosen = env::var("HRX_APT_MIRROR").unwrap_or_default();
@@ -47,6 +50,8 @@ pub fn mirrors(image: &Image, time: &str) -> Vec<Mirror> {
             }
         }
     }
+    let public = image.mirror.as_ref().map(|uri| mirror(uri, MirrorKind::Public));
+    found.extend(public.filter(|public| found.iter().all(|own| own.uri != public.uri)));
     let service =
         image.snapshot.as_ref().map(|service| format!("{}/{time}", service.trim_end_matches('/')));
     found.extend(service.map(|uri| mirror(&uri, MirrorKind::Snapshot)));
@@ -86,7 +91,7 @@ impl Mirror {
             hrx::internal::download(&format!("{}/{pool}", self.uri), limit, out)?;
             return Ok(());
         }
-        let scratch = tempfile::tempdir()?;
+        let scratch = crate::files::temporary_dir(&env::temp_dir(), "hrx-bundle-")?;
         let (uri, file) =
             (format!("{}/{}", self.uri, pool.replace('+', "%2b")), scratch.path().join("download"));
         output_of("apt", Command::new(APT_HELPER).args(["-qq", "download-file", &uri]).arg(&file))?;

@@ -30,8 +30,8 @@ pub fn pin(project: &Project, cache: &Cache, update: bool) -> crate::Result<Vec<
     let fetcher = Fetcher::new(&cache.store, &project.image, &now);
     let mut changed = Vec::new();
 
-    let old =
-        if update { None } else { lock::read::<RecipeLock>(&recipe_lock)? }.unwrap_or_default();
+    let old = if update { None } else { project.read_lock::<RecipeLock>(&recipe_lock)? }
+        .unwrap_or_default();
     let mut new = RecipeLock::default();
     for source in &project.recipe.sources {
         let Some(address) = source.address() else { continue };
@@ -49,7 +49,7 @@ pub fn pin(project: &Project, cache: &Cache, update: bool) -> crate::Result<Vec<
     }
 
     let fits = |lock: ImageLock| lock.definition == project.image.definition();
-    if update || !lock::read(&image_lock)?.is_some_and(fits) {
+    if update || !project.read_lock(&image_lock)?.is_some_and(fits) {
         require_network(format!("pinning the image {}", project.image_path.display()))?;
         if lock::write(&image_lock, &pin_image(project, cache, &fetcher, &now)?)? {
             changed.push(image_lock);

@@ -4,9 +4,8 @@ mod archive;
 mod frames;
 mod scan;
 
-use std::fs::{self, Permissions};
+use std::fs;
 use std::num::NonZeroUsize;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use hrx::internal::{IoContext, limits, replace, terminal};
@@ -75,13 +74,8 @@ pub fn pack(stage: &Path, out: &Path, options: &Options) -> Result<Packed, PackE
         .and(manifest::check_name("the archive's name", &file))
         .map_err(PackError::Name)?;
 
-    fs::create_dir_all(out).doing("create", out)?;
     let (path, archive) = (out.join(format!("{}.json", manifest.stem())), out.join(&file));
-    // The mode is narrowed by the umask, as any new file's is.
-    let scratch = tempfile::Builder::new()
-        .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(out)
-        .doing("write in", out)?;
+    let scratch = crate::files::temporary_file(out)?;
     manifest.archive =
         archive::write(stage, &mut manifest.entries, (scratch.as_file(), &archive), options)?;
     manifest.archive.file = file;
@@ -103,6 +97,7 @@ pub fn pack(stage: &Path, out: &Path, options: &Options) -> Result<Packed, PackE
         ));
     }
     scratch.as_file().sync_all().doing("write", &archive)?;
+    let _whole = crate::interrupt::hold();
     scratch.persist(&archive).doing("create", &archive)?;
     replace(&path, &bytes)?;
     Ok(Packed { path, digest: Digest::of(&bytes), manifest })

@@ -20,7 +20,13 @@ pub struct Document {
 
 impl Document {
     pub fn read(path: &Path) -> crate::Result<Self> {
-        let bytes = hrx::internal::read_limited(path, "a recipe, image, series or lock", MAX_SIZE)?;
+        let bytes =
+            match hrx::internal::read_limited(path, "a recipe, image, series or lock", MAX_SIZE) {
+                Err(hrx::Error::NotFound { .. }) => {
+                    return Err(RecipeError::Missing { path: path.to_owned() }.into());
+                }
+                bytes => bytes?,
+            };
         let text = hrx::internal::text::decode(&bytes)
             .ok_or_else(|| RecipeError::Encoding { path: path.to_owned() })?;
         Ok(Self::new(path, &text))

@@ -23,6 +23,15 @@ impl fmt::Display for Place {
 pub enum RecipeError {
     #[error("there is no recipe at {}\nhint: give the path of a recipe, or a built-in one: {builtin}", path.display())]
     NotFound { path: PathBuf, builtin: String },
+    #[error("{} does not exist\nhint: paths in a recipe are relative to its file, with / between their parts; `patches` names a directory that holds series.toml", path.display())]
+    Missing { path: PathBuf },
+    #[error(
+        "{}\nhint: a lock is not for editing; restore it, or write it anew with `{command} --update`",
+        crate::words::without_hint(cause)
+    )]
+    DamagedLock { cause: Box<RecipeError>, command: String },
+    #[error("{} is a secret key, and the local source `{name}` would publish it\nhint: keep the key elsewhere, or add it to that source's `exclude`", path.display())]
+    SecretKey { name: String, path: PathBuf },
     #[error("{} is not text\nhint: save it as UTF-8", path.display())]
     Encoding { path: PathBuf },
     #[error("{place}: {message}\nhint: mend that line; docs/recipes.md lists every key")]

@@ -21,6 +21,7 @@ pub struct Recipe {
     /// The bundle's name.
     pub name: Name,
     /// The bundle's version.
+    #[serde(deserialize_with = "super::text::version")]
     pub version: semver::Version,
     /// What the bundle is for.
     pub description: Option<Line>,
@@ -219,6 +220,8 @@ pub struct Image {
     /// Debian's name for the processor.
     #[serde(default)]
     pub architecture: Architecture,
+    /// The distribution's public archive, for machines whose apt knows none.
+    pub mirror: Option<Url>,
     /// The service that keeps the archive's past states.
     pub snapshot: Option<Url>,
     /// The keys that sign the archive, if not the distribution's own.

@@ -7,8 +7,9 @@ use hrx::Digest;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::Project;
 use super::document::{Document, SCHEMA};
-use super::error::Change;
+use super::error::{Change, RecipeError};
 use super::format::{Address, Image, Recipe, Source};
 use super::text::{ImageName, InnerPath, Line, Name};
 use crate::{cache, files};
@@ -122,9 +123,23 @@ pub fn path_for(definition: &Path) -> PathBuf {
     definition.with_extension("lock")
 }
 
-/// Reads a lock, if there is one.
-pub fn read<T: DeserializeOwned>(path: &Path) -> crate::Result<Option<T>> {
-    Ok(if path.exists() { Some(Document::read(path)?.parse()?) } else { None })
+impl Project {
+    /// Reads one of the project's locks, if it is there.
+    pub fn read_lock<T: DeserializeOwned>(&self, path: &Path) -> crate::Result<Option<T>> {
+        Ok(if path.exists() { Some(self.parse_lock(&Document::read(path)?)?) } else { None })
+    }
+
+    pub(super) fn parse_lock<T: DeserializeOwned>(
+        &self,
+        lock: &Document,
+    ) -> Result<T, RecipeError> {
+        lock.parse().map_err(|error| match error {
+            RecipeError::Schema { .. } => error,
+            cause => {
+                RecipeError::DamagedLock { cause: cause.into(), command: self.command("lock") }
+            }
+        })
+    }
 }
 
 /// A lock's text.

@@ -141,6 +141,10 @@ impl Project {
             return Err(RecipeError::NotFound { path: argument.to_owned(), builtin }.into());
         };
 
+        // These are found by their names, and they too could be links out of a release.
+        for name in ["recipe.toml", "recipe.lock", "image.lock"] {
+            layout.find(Path::new(name), &format!("{CARRIED}/{name}"))?;
+        }
         let document = Document::read(&path)?;
         let recipe: Recipe = document.parse()?;
         check::recipe(&document, &recipe)?;
@@ -271,12 +275,12 @@ impl Project {
             true => Document::new(&lock_path, &lock::render(&RecipeLock::default())),
             false => read(&lock_path)?,
         };
-        let lock: RecipeLock = document.parse()?;
+        let lock: RecipeLock = self.parse_lock(&document)?;
         if let Some(change) = lock.change(&self.recipe) {
             return stale(lock_path, change);
         }
         let image_document = read(&image_lock_path)?;
-        let image_lock: ImageLock = image_document.parse()?;
+        let image_lock: ImageLock = self.parse_lock(&image_document)?;
         if image_lock.definition != self.image.definition() {
             return stale(image_lock_path, Change::Image);
         }
@@ -313,7 +317,8 @@ fn read_series(
     let directory = files::parent(&path);
     for entry in fs::read_dir(directory).doing("list", directory)?.flatten() {
         let file = entry.file_name().to_string_lossy().into_owned();
-        if file.ends_with(".patch") && series.patches.iter().all(|patch| *patch.file != file) {
+        let is_patch = [".patch", ".diff"].iter().any(|end| file.to_lowercase().ends_with(end));
+        if is_patch && series.patches.iter().all(|patch| *patch.file != file) {
             return Err(RecipeError::UnlistedPatch { series: path, file }.into());
         }
     }
@@ -344,7 +349,22 @@ fn read_local(layout: &Layout, source: &Source, written: &Path) -> crate::Result
             || source.exclude.iter().any(|pattern| pattern.covers(inner))
             || path.join(inner).join(CARRIED).is_dir()
     };
-    Ok(Local::Directory(Tree::read_except(&path, skip)?))
+    let tree = Tree::read_except(&path, skip)?;
+    let files = tree.iter().filter(|(_, node)| node.sha256().is_some());
+    if let Some(path) = files.map(|(inner, _)| path.join(inner)).find(|path| is_secret_key(path)) {
+        return Err(RecipeError::SecretKey { name: source.name.to_string(), path }.into());
+    }
+    Ok(Local::Directory(tree))
+}
+
+/// Whether a file is a minisign secret key, with a password or without.
+fn is_secret_key(path: &Path) -> bool {
+    let small = path.metadata().is_ok_and(|found| found.len() < 2048);
+    let text = small.then(|| fs::read_to_string(path).unwrap_or_default()).unwrap_or_default();
+    // The base64 of the algorithms' names, with which every such key starts.
+    let key = text.lines().nth(1).unwrap_or_default();
+    text.contains("untrusted comment:")
+        && (key.starts_with("RWRTY0Iy") || key.starts_with("RWQAAEIy"))
 }
 
 /// A project whose every input is pinned.

@@ -120,6 +120,15 @@ checked!(
     |text| crate::inputs::registry::Reference::parse(text).is_some()
 );
 
+/// Reads a bundle's version.
+pub(super) fn version<'de, D: serde::Deserializer<'de>>(
+    from: D,
+) -> Result<semver::Version, D::Error> {
+    let value = String::deserialize(from)?;
+    let expected = "a SemVer version, such as \"1.2.0\" or \"1.2.0-rc.1\"";
+    value.trim().parse().map_err(|_| serde::de::Error::custom(FormError { value, expected }))
+}
+
 impl Pattern {
     /// Whether the pattern names `path` or a directory above it.
     pub fn covers(&self, path: &std::path::Path) -> bool {

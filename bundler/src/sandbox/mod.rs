@@ -6,7 +6,6 @@
 mod arguments;
 mod engine;
 mod error;
-mod interrupt;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -21,8 +20,8 @@ use rustix::process::{Pid, Signal, kill_process};
 
 pub use self::engine::{Engine, EngineKind};
 pub use self::error::SandboxError;
-use crate::files;
 use crate::tree::{Node, Tree};
+use crate::{files, interrupt};
 
 /// Where the work directory is mounted. The audit looks for this text in what was built.
 pub const WORK: &str = "/hrx-build";
@@ -125,13 +124,18 @@ pub struct Sandbox<'a> {
     engine: &'a Engine,
     layout: Layout,
     work: PathBuf,
+    /// Beside `work`, not in it: there a job could swap it for a link to any directory of the
+    /// host's, which the next job would get as its `/tmp`.
+    tmp: PathBuf,
 }
 
 impl<'a> Sandbox<'a> {
     /// `root` is mounted read-only, and `work` at [`WORK`].
     pub fn new(engine: &'a Engine, root: &Path, work: &Path) -> crate::Result<Self> {
         let layout = Layout::read(root).doing("list", root)?;
-        files::create_dir(&work.join("tmp"))?;
+        let tmp = work.with_added_extension("tmp");
+        files::create_dir(work)?;
+        files::create_dir(&tmp)?;
         let name = layout.skeleton_name();
         if engine.kind != EngineKind::Bwrap
             && engine.call(&["image", "inspect", &name], &[])?.is_err()
@@ -145,7 +149,7 @@ impl<'a> Sandbox<'a> {
             };
             engine.call(&["import", "-", &name], &tar)?.map_err(broken)?;
         }
-        Ok(Self { engine, layout, work: work.to_owned() })
+        Ok(Self { engine, layout, work: work.to_owned(), tmp })
     }
 
     /// Runs a job and returns its exit code. Its output goes to `log`, or else to the user, and
@@ -167,7 +171,7 @@ impl<'a> Sandbox<'a> {
         command.args(arguments::arguments(
             self.engine,
             &self.layout,
-            [&self.work, &self.work.join("tmp")],
+            [&self.work, &self.tmp],
             job,
             &container,
         )?);

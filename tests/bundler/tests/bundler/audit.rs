@@ -21,6 +21,7 @@ fn each_defect_of_a_library_is_named_and_gives_no_stage() {
     let cosine = "double cos(double); double f(double x) { return cos(x); }";
     for (source, flags, problem) in [
         ("int a;", "-Wl,-rpath,/opt/lib", "searches \"/opt/lib\" for libraries"),
+        ("int a;", "'-Wl,-rpath,$ORIGIN/../../x'", "searches \"$ORIGIN/../../x\" for libraries"),
         ("int a;", "-Wl,-z,execstack", "asks for an executable stack"),
         (relocated, "", "has text relocations"),
         ("int a;", "-g", "holds the build path /hrx-build/src"),
@@ -29,7 +30,8 @@ fn each_defect_of_a_library_is_named_and_gives_no_stage() {
         library(&project, source, flags, "").fails(&[&format!("error: lib/liba.so {problem}")]);
         assert!(!project.path("stage").exists());
     }
-    library(&project, "int a;", "-g -ffile-prefix-map=/hrx-build/= '-Wl,-rpath,$ORIGIN'", "").ok();
+    library(&project, "int a;", "-g -ffile-prefix-map=/hrx-build/= '-Wl,-rpath,$ORIGIN/../x'", "")
+        .ok();
 }
 
 #[test]

@@ -142,6 +142,45 @@ fn a_directory_that_is_no_stage_is_left_alone() {
 }
 
 #[test]
+fn a_stage_that_the_user_has_added_to_is_left_alone() {
+    let project = Project::new();
+    project.build().ok();
+    project.write("stage/lib/notes.txt", "mine");
+    project.build().fails(&["holds lib/notes.txt, which no build put there"]);
+    assert_eq!(project.read("stage/lib/notes.txt"), "mine");
+    project.sh("rm stage/lib/notes.txt");
+    project.build().ok();
+}
+
+#[test]
+fn links_that_a_step_leaves_lead_nowhere_on_the_host() {
+    let project = Project::new();
+    project.write("outside/kept", "");
+    let outside = project.path("outside").display().to_string();
+    let swap =
+        format!("cd ..; for name in tmp seeds deps; do rm -rf $name; ln -s {outside} $name; done");
+    project.only_step(&format!("{swap}''', '''ls -A /tmp >\"$OUT/seen\"; touch /tmp/new"), "");
+    project.build().ok();
+    assert_eq!(project.read("stage/seen"), "");
+    assert_eq!(project.sh("ls outside"), "kept");
+}
+
+#[test]
+fn a_local_source_may_publish_no_secret_key_and_no_link_to_the_host() {
+    let project = Project::new();
+    project.run("keygen --secret greeter/key --public greeter/key.pub --no-password").ok();
+    project.build().fails(&["greeter/key is a secret key", "`exclude`"]);
+    project.sh("rm greeter/key; printf 'word\\nword\\n' | minisign -G -f -s greeter/key -p greeter/key.pub");
+    project.run("sources recipe.toml --out dist").fails(&["greeter/key is a secret key"]);
+    project.edit("recipe.toml", "path = \"greeter\"", "path = \"greeter\"\nexclude = [\"key\"]");
+    project.sh("ln -s \"$PWD/LICENSE\" greeter/link");
+    let failed = project.build().fails(&["sources/greeter/link\" leaves the bundle", "`exclude`"]);
+    assert!(!failed.stderr.contains(".partial"));
+    project.sh("rm greeter/link");
+    project.build().ok();
+}
+
+#[test]
 fn a_local_source_leaves_out_stages_git_and_what_it_excludes() {
     let project = Project::new();
     project.only_step("find . -type f | sort >\"$OUT/seen\"", "");

@@ -50,3 +50,12 @@ fn bubblewrap_without_user_namespaces_says_what_to_do() {
         "apparmor_restrict_unprivileged_userns",
     ]);
 }
+
+#[test]
+fn the_variable_may_be_empty_or_in_capitals() {
+    let project = Project::new();
+    let build = |value| with_only(&project, &[], "").env("HRX_ENGINE", value).run();
+    build("").fails(&["no container engine works here"]);
+    build("Podman").fails(&["error: podman is not installed"]);
+    build("lxc").exits(2).says(&["bwrap, podman, docker]"]);
+}

@@ -125,13 +125,13 @@ impl Project {
         let project =
             Self { scratch: tempfile::Builder::new().prefix("hrx-test-").tempdir().unwrap() };
         let ours = |name| fs::read_to_string(repository().join(name)).unwrap();
-        // With no snapshot service and no apt sources, nothing can fall through to a real server.
+        // With no mirror, snapshot service or apt source, nothing can fall through to a real server.
         let image = ours("container/debian-12.toml");
         project.write(
             "image.toml",
             image
                 .lines()
-                .filter(|line| !line.starts_with("snapshot"))
+                .filter(|line| !line.starts_with("mirror") && !line.starts_with("snapshot"))
                 .collect::<Vec<_>>()
                 .join("\n"),
         );

@@ -57,7 +57,7 @@ fn locked_packages(project: &Project) -> Vec<String> {
 }
 
 #[test]
-fn packages_come_from_apts_mirror_and_then_from_the_snapshot_service() {
+fn packages_come_from_apts_mirror_the_public_one_and_then_the_snapshot_service() {
     let project = Project::bare();
     let server = publish_archive(&project, None);
     project.run("lock recipe.toml").ok();
@@ -93,6 +93,16 @@ fn packages_come_from_apts_mirror_and_then_from_the_snapshot_service() {
     has(&fetched.stderr, &["name no mirror of standin", "HRX_APT_MIRROR"]);
     fetched.ok();
     assert!(server.requests().iter().all(|path| path.starts_with(old)));
+
+    // Where the image names the distribution's public mirror, that comes first.
+    project.append("image.toml", &format!("mirror = \"{}/public\"", server.url));
+    project.sh(&format!("cp -r www{old} www/public; rm www/public/pool/tool_*"));
+    project.run("fetch recipe.toml --store public").ok();
+    let mut requests = server.requests();
+    requests.sort();
+    let expected =
+        [("/public", "libc6"), ("/public", "tool-data"), ("/public", "tool"), (old, "tool")];
+    assert_eq!(requests, expected.map(|(root, name)| format!("{root}/pool/{name}_2.0+b1.deb")));
 
     project.sh("rm -r www/snapshot");
     let mirror = server.url.replace("://", "://user:secret@") + own;

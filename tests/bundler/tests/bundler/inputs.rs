@@ -1,6 +1,10 @@
 //! Sources that are downloaded, and the store that keeps them.
 
+use std::net::TcpListener;
+use std::os::unix::process::ExitStatusExt;
+
 use hrx_test_support::Run;
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::fixture::{Ended, Project, has};
 use crate::services::Server;
@@ -139,4 +143,25 @@ fn cmakes_own_downloads_are_served_by_seeds() {
         "#define A 40\n#define B 2\n"
     );
     assert_eq!(server.requests(), [""; 0]);
+}
+
+#[test]
+fn ctrl_c_during_a_download_leaves_no_temporary_file() {
+    let project = Project::new();
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/a", silent.local_addr().unwrap());
+    project.edit(
+        "recipe.toml",
+        "path = \"answer\"",
+        &format!("url = \"{url}\"\nlicense = \"MIT\""),
+    );
+    let left = || project.sh("find cache -name '.partial-*' -o -name 'scratch-*'");
+    for words in ["lock recipe.toml", &format!("diff {url} answer")] {
+        let mut child = project.command(words).spawn().unwrap();
+        let _connection = silent.accept().unwrap();
+        assert_ne!(left(), "");
+        kill_process(Pid::from_child(&child), Signal::INT).unwrap();
+        assert_eq!(child.wait().unwrap().signal(), Some(Signal::INT.as_raw()));
+        assert_eq!(left(), "");
+    }
 }

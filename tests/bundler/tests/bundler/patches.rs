@@ -40,6 +40,30 @@ fn a_patch_for_a_missing_file_or_with_no_diff_is_refused() {
     project.build().fails(&["the patch 0001-answer.patch does not apply", "gone.c"]);
     project.write("patches/0001-answer.patch", "Only words.\n");
     project.build().fails(&["the patch 0001-answer.patch does not apply", "garbage"]);
+    project.write("patches/0001-answer.patch", "");
+    project.build().fails(&["The file is empty", "as `git diff` writes it"]);
+}
+
+#[test]
+fn patches_apply_however_they_were_saved() {
+    let project = Project::new();
+    project.only_step("cp answer.c \"$OUT\"", "patches = \"patches\"");
+    let crlf = |text: &str| text.replace('\n', "\r\n");
+    let utf16 = format!("\u{feff}{}", crlf(PATCH));
+    for (patch, source) in [
+        (crlf(PATCH).into_bytes(), ANSWER_C.to_owned()),
+        (format!("\u{feff}{PATCH}").into_bytes(), ANSWER_C.to_owned()),
+        (utf16.encode_utf16().flat_map(u16::to_le_bytes).collect(), ANSWER_C.to_owned()),
+        (PATCH.trim_end().into(), ANSWER_C.to_owned()),
+        (crlf(PATCH).into_bytes(), crlf(ANSWER_C)),
+    ] {
+        project.write("patches/0001-answer.patch", patch);
+        project.write("greeter/answer.c", &source);
+        project.build().ok();
+        assert_eq!(project.read("stage/answer.c"), source.replace("41", "42"));
+    }
+    project.write("patches/0001-answer.patch", PATCH);
+    project.build().fails(&["end their lines differently"]);
 }
 
 #[test]
@@ -47,7 +71,9 @@ fn a_patch_that_the_series_forgot_is_refused_until_it_retires() {
     let project = Project::new();
     project.write("patches/0002-new.patch", PATCH);
     project.build().fails(&["does not list 0002-new.patch"]);
-    project.sh("mkdir patches/retired; mv patches/0002-new.patch patches/retired");
+    project.sh("mv patches/0002-new.patch patches/0002-NEW.DIFF");
+    project.build().fails(&["does not list 0002-NEW.DIFF"]);
+    project.sh("mkdir patches/retired; mv patches/0002-NEW.DIFF patches/retired");
     project.build().ok();
 }
 

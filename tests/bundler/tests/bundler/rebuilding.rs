@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use crate::fixture::{Ended, Project, has};
 use crate::inputs::serve_answer;
+use crate::services::Server;
 
 const MATCHES: &str = "tiny 1.0.0 matches byte for byte";
 
@@ -142,4 +143,62 @@ fn diff_tells_files_modes_exports_and_host_needs() {
         "Host needs\n  ~ glibc  2.2.5 -> 2.29\n",
         "  + libm.so.6\n",
     ]);
+}
+
+#[test]
+fn a_release_on_a_server_is_rebuilt_and_compared() {
+    let project = Project::new();
+    project.only_step("cp greeter.c \"$OUT\"", "");
+    project.edit("recipe.toml", "1.0.0", " 1.0.0+a ");
+    let manifest = project.release("dist");
+    let server = Server::files(project.path(""));
+    let url = format!("{}/{manifest}", server.url);
+    has(&project.run(&format!("rebuild {url}")).ok(), &["matches byte for byte"]);
+    assert_eq!(project.run(&format!("diff {} stage", url.replace(".json", ".tar.zst"))).ok(), "");
+    let sources = format!("--sources {}/recipe.toml", server.url);
+    project.run(&format!("rebuild {url} {sources}")).fails(&["cannot unpack http://"]);
+    project.run(&format!("diff {url}.gone stage")).fails(&[".json.gone"]);
+    assert_eq!(project.sh("find cache -name 'scratch-*'"), "");
+}
+
+#[test]
+fn a_manifest_does_not_vouch_for_an_archive_that_holds_something_else() {
+    let project = Project::new();
+    project.only_step("cp greeter.c \"$OUT\"", "");
+    let path = project.release("dist");
+    let honest = project.json(&path);
+    project.sh("cp -r stage altered; echo more >>altered/greeter.c");
+    project.run("pack altered --out dist").ok();
+    let mut manifest = project.json(&path);
+    let rebuild = || project.run("rebuild dist --recipe recipe.toml");
+
+    project.write(&path, honest.to_string());
+    rebuild().fails(&["is not the archive that its manifest names"]);
+
+    // The honest list of files, over the altered archive.
+    manifest["entries"] = honest["entries"].clone();
+    manifest["entries"][0]["size"] = (honest["entries"][0]["size"].as_u64().unwrap() + 5).into();
+    project.write(&path, manifest.to_string());
+    project.run("diff dist stage").fails(&["does not hold what its manifest says: greeter.c"]);
+
+    // The honest tar's digest too, with another compressor as the excuse.
+    manifest["archive"]["tar_sha256"] = honest["archive"]["tar_sha256"].clone();
+    manifest["archive"]["compressor"]["version"] = "1.4.0".into();
+    project.write(&path, manifest.to_string());
+    rebuild().fails(&["does not hold what its manifest says: the tar"]);
+}
+
+#[test]
+fn a_source_archive_is_never_completed_from_the_host_or_the_network() {
+    let project = Project::new();
+    let server = serve_answer(&project, "a.tar.gz");
+    project.run("lock recipe.toml").ok();
+    project.release("dist");
+    project.sh("mkdir sources; cp -r stage/share sources; cp -a cache/inputs-v1 sources/inputs
+        find sources/inputs -type f -delete");
+    server.requests();
+    project.run("rebuild dist --sources sources").fails(&["lacks the source `answer`"]);
+    assert_eq!(server.requests(), [""; 0]);
+    project.sh("ln -sf \"$PWD/recipe.lock\" sources/share/hrx/recipe");
+    project.run("rebuild dist --sources sources").fails(&["recipe.lock leads out of the release"]);
 }

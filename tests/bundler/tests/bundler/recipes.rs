@@ -95,6 +95,19 @@ fn a_recipe_that_breaks_a_rule_is_refused_at_the_line() {
         "# purpose",
         &["series.toml:3: missing key `purpose`"],
     );
+    refused("recipe.toml", "\"1.0.0\"", "\"v1.0\"", &["recipe.toml:3:", "is not a SemVer version"]);
+    refused(
+        "recipe.toml",
+        "image.toml",
+        "imag.toml",
+        &["imag.toml does not exist", "relative to its file"],
+    );
+    refused(
+        "image.lock",
+        "[[package]]",
+        "<<<<<<< HEAD",
+        &["image.lock:7:", "`hrx-bundle lock recipe.toml --update`"],
+    );
     Project::bare()
         .run("build nothing.toml --out stage")
         .fails(&["no recipe at nothing.toml", "native, portable"]);
