@@ -87,6 +87,14 @@ fn a_failed_submission_ends_only_its_own_stream() -> Result<()> {
     refused!(stream.fill(&buffer, 2), StreamFailed);
     other.fill(&buffer, 3)?;
     assert_eq!(other.download(&buffer)?, [3]);
+
+    let mut graph = faulty.device.graph();
+    graph.fill(&faulty.device.buffer::<u8>(10)?, 1)?;
+    faulty.fail(c"vkQueueSubmit", OUT_OF_DEVICE_MEMORY, 1);
+    refused!(other.launch(&graph.finish()?), OutOfMemory { .. });
+    refused!(other.synchronize(), StreamFailed);
+    drop(other);
+    assert_eq!(faulty.device.budget().used(), 11);
     Ok(())
 }
 

@@ -141,7 +141,7 @@ pub(crate) struct Dispatch<'a> {
 
 /// An in-order queue: everything comes after all that was recorded before it, and sees its writes.
 ///
-/// A method other than `submit` that fails has recorded nothing.
+/// A method other than `submit` and `start` that fails has recorded nothing.
 pub(crate) trait Queue: Send {
     fn timeline(&self) -> Arc<dyn Timeline>;
     fn record(&mut self, command: &Command<'_>) -> Result<()>;
@@ -155,6 +155,11 @@ pub(crate) trait Queue: Send {
     /// Starts what was recorded, possibly nothing. The timeline reaches `point`, which counts up
     /// from 1, when that has finished. After a failure the queue is not used again.
     fn submit(&mut self, point: u64) -> Result<()>;
+    /// Starts what was recorded and leaves the submission open, where that is cheaper than ending
+    /// it. False means that nothing was done. After a failure the queue is not used again.
+    fn start(&mut self) -> Result<bool> {
+        Ok(false)
+    }
     /// Bounds the waits that the other methods make on the host, for a back end that makes any.
     fn set_timeout(&mut self, _timeout: Option<Duration>) {}
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use super::arg::Value;
 use super::backend::{Command, Dispatch, Program};
@@ -143,7 +144,12 @@ impl GraphBuilder {
             })
             .collect();
         let program = self.device.0.raw.prepare(&commands)?;
-        Ok(Graph(Arc::new(Recorded { program, device: self.device.0.id, stages: self.stages })))
+        Ok(Graph(Arc::new(Recorded {
+            program,
+            device: self.device.0.id,
+            batch: 0.into(),
+            stages: self.stages,
+        })))
     }
 
     fn add_transfer(&mut self, command: Command<'_>) -> Result<()> {
@@ -180,6 +186,8 @@ pub(super) struct Recorded {
     /// Declared first, so that it goes before what it refers to.
     pub program: Box<dyn Program>,
     pub device: u64,
+    /// The last batch that took a reference, so that a batch takes only one.
+    pub batch: AtomicU64,
     stages: Vec<Vec<Node>>,
 }
 

@@ -52,7 +52,7 @@ pub struct Limits {
     pub binding_bytes: u64,
     /// Any kernel takes a view that starts at a multiple of this many bytes.
     pub binding_alignment: u64,
-    /// Bytes of memory on the device.
+    /// Bytes of memory on the device, or 0 if the driver doesn't say.
     pub memory_bytes: u64,
     /// Threads in a subgroup (wave, warp).
     pub subgroup_size: u32,

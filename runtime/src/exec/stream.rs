@@ -15,6 +15,9 @@ use super::{
     Arg, Buffer, Device, Element, Error, Event, Graph, Grid, Kernel, Result, Timestamp, unique_id,
 };
 
+/// Announcing the end of a batch can cost a third of a launch, so this many may share one.
+const BATCH_LAUNCHES: usize = 8;
+
 /// A queue of work on a device. Each operation sees the results of those before it.
 ///
 /// Operations return at once and are sent to the device in batches: when a batch is full, and by
@@ -107,8 +110,16 @@ impl Stream {
             return Err(Error::ForeignDevice { what: "graph" });
         }
         self.append(|queue| queue.replay(&*graph.0.program))?;
-        self.holds.push(Hold::Resource(graph.0.clone()));
-        self.flush()
+        if graph.0.batch.load(Relaxed) != self.batch {
+            graph.0.batch.store(self.batch, Relaxed);
+            self.holds.push(Hold::Resource(graph.0.clone()));
+        }
+        let queue = self.queue.as_deref_mut().filter(|_| self.commands < BATCH_LAUNCHES);
+        match queue.map_or(Ok(false), Queue::start) {
+            Ok(true) => Ok(()),
+            Ok(false) => self.flush(),
+            Err(error) => Err(self.abandon(error)),
+        }
     }
 
     /// Takes `len` elements from the device's pool, with arbitrary values. Dropping the buffer
@@ -145,17 +156,24 @@ impl Stream {
         if self.commands == 0 && self.queue.is_some() {
             return Ok(());
         }
-        let mut queue = self.queue.take().ok_or(Error::StreamFailed)?;
+        let Some(queue) = self.queue.as_deref_mut() else { return Err(Error::StreamFailed) };
         let point = self.submitted + 1;
         self.progress.hold(point, &mut self.holds);
         (self.commands, self.batch) = (0, unique_id());
-        if let Err(error) = queue.submit(point) {
-            // Some of the batch may be running, and its end will never be announced.
-            self.device.0.adopt(Orphan { _queue: queue, progress: self.progress.clone(), point });
-            return Err(error);
-        }
-        (self.submitted, self.queue) = (point, Some(queue));
+        queue.submit(point).map_err(|error| self.abandon(error))?;
+        self.submitted = point;
         Ok(())
+    }
+
+    /// Gives up the queue. Some of the batch may be running, and its end will never be announced.
+    #[cold]
+    fn abandon(&mut self, error: Error) -> Error {
+        let point = self.submitted + 1;
+        self.progress.hold(point, &mut self.holds);
+        if let Some(queue) = self.queue.take() {
+            self.device.0.adopt(Orphan { _queue: queue, progress: self.progress.clone(), point });
+        }
+        error
     }
 
     /// Marks the end of the work queued so far, and starts that work.

@@ -33,7 +33,7 @@ fn devices_are_listed_and_chosen(subject: &Subject) -> Result<()> {
     let all = exec::devices(&subject.bundle)?;
     let info = subject.open()?.device.info().clone();
     assert_eq!(all[info.index], info);
-    assert!(info.runs(&info.target) && !info.name.is_empty() && info.limits.memory_bytes > 0);
+    assert!(info.runs(&info.target) && !info.name.is_empty());
     let open = |selector| Device::open(&subject.bundle, selector);
     assert_eq!(*open(Selector::Index(info.index))?.info(), info);
     refused!(open(Selector::Index(all.len())), NoDevice { .. });

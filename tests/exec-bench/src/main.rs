@@ -94,6 +94,13 @@ impl Checked {
         Ok([host / kernels, total / kernels, allocations])
     }
 
+    /// Microseconds from launching the independent graph on an idle device until it has finished.
+    fn round_trip(&mut self) -> Result<[f64; 1]> {
+        let time = nanoseconds(|| self.arm.replay(true).and_then(|()| self.arm.wait()))?;
+        self.check(1, NODES, true)?;
+        Ok([time / 1e3])
+    }
+
     /// GiB a second, through completion.
     fn upload(&mut self, words: &[u32]) -> Result<[f64; 1]> {
         let time = nanoseconds(|| self.arm.upload(words).and_then(|()| self.arm.wait()))?;
@@ -156,6 +163,8 @@ fn compare(arms: &mut [Checked]) -> Result {
     row("32 chained kernels, ns a kernel", &chained);
     row("32 independent kernels, ns a kernel", &independent);
     row("Independent against chained, times faster", &[0, 1].map(|i| chained[i] / independent[i]));
+    let [round_trip] = medians(&mut arms[..2], 101, |arm, _| arm.round_trip())?;
+    row("Launch one graph and wait for it, µs", &round_trip);
 
     // Each round uploads other words than the last.
     let words =

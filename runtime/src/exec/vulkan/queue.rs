@@ -9,7 +9,7 @@ use ash::vk;
 use super::Checked;
 use super::clock::Stamp;
 use super::device::Gpu;
-use super::encoder::{Encoder, stage};
+use super::encoder::Encoder;
 use super::memory::Memory;
 use crate::exec::backend::{self, Command, Timeline as _};
 use crate::exec::{Error, Result, lock};
@@ -80,6 +80,36 @@ impl Queue {
             self.spoilt = Some(error);
         }
     }
+
+    /// Submits what was recorded. Its end sets the semaphore to `value`, if that holds one.
+    fn send(&mut self, value: &[u64]) -> Result<()> {
+        self.end();
+        self.spoilt.take().map_or(Ok(()), Err)?;
+        let Waits { semaphores, points, stages } = &mut self.waits;
+        let signal = [self.timeline.semaphore];
+        let mut values = vk::TimelineSemaphoreSubmitInfo::default()
+            .wait_semaphore_values(points)
+            .signal_semaphore_values(value);
+        let info = vk::SubmitInfo::default()
+            .wait_semaphores(semaphores)
+            .wait_dst_stage_mask(stages)
+            .command_buffers(&self.batch)
+            .signal_semaphores(&signal[..value.len()])
+            .push_next(&mut values);
+        let gpu = &*self.encoder.gpu;
+        gpu.alive("vkQueueSubmit", Ok(()))?;
+        let queue = lock(&gpu.queues[self.index]);
+        // SAFETY: the queue is locked, the buffers are complete, each point waited for has been
+        // submitted, and the point signalled is above the last.
+        gpu.alive("vkQueueSubmit", unsafe {
+            gpu.raw.queue_submit(*queue, &[info], vk::Fence::null())
+        })?;
+        self.batch.clear();
+        semaphores.clear();
+        points.clear();
+        stages.clear();
+        Ok(())
+    }
 }
 
 impl backend::Queue for Queue {
@@ -89,7 +119,7 @@ impl backend::Queue for Queue {
 
     fn record(&mut self, command: &Command<'_>) -> Result<()> {
         let encoder = self.recording()?;
-        encoder.barrier(stage(command));
+        encoder.barrier(std::slice::from_ref(command));
         encoder.encode(command);
         Ok(())
     }
@@ -115,33 +145,13 @@ impl backend::Queue for Queue {
     }
 
     fn submit(&mut self, point: u64) -> Result<()> {
-        self.end();
-        self.spoilt.take().map_or(Ok(()), Err)?;
-        let Waits { semaphores, points, stages } = &mut self.waits;
-        let (signal, value) = ([self.timeline.semaphore], [self.timeline.base + point]);
-        let mut values = vk::TimelineSemaphoreSubmitInfo::default()
-            .wait_semaphore_values(points)
-            .signal_semaphore_values(&value);
-        let info = vk::SubmitInfo::default()
-            .wait_semaphores(semaphores)
-            .wait_dst_stage_mask(stages)
-            .command_buffers(&self.batch)
-            .signal_semaphores(&signal)
-            .push_next(&mut values);
-        let gpu = &*self.encoder.gpu;
-        gpu.alive("vkQueueSubmit", Ok(()))?;
-        let queue = lock(&gpu.queues[self.index]);
-        // SAFETY: the queue is locked, the buffers are complete, each point waited for has been
-        // submitted, and the point signalled is above the last.
-        gpu.alive("vkQueueSubmit", unsafe {
-            gpu.raw.queue_submit(*queue, &[info], vk::Fence::null())
-        })?;
+        self.send(&[self.timeline.base + point])?;
         self.submitted = point;
-        self.batch.clear();
-        semaphores.clear();
-        points.clear();
-        stages.clear();
         Ok(())
+    }
+
+    fn start(&mut self) -> Result<bool> {
+        self.send(&[]).map(|()| true)
     }
 }
 
@@ -160,12 +170,7 @@ impl Program {
         // SAFETY: it is new.
         unsafe { encoder.begin(commands, vk::CommandBufferUsageFlags::SIMULTANEOUS_USE) }?;
         for independent in stages {
-            encoder.barrier(
-                independent
-                    .iter()
-                    .map(stage)
-                    .fold(vk::PipelineStageFlags::empty(), |all, one| all | one),
-            );
+            encoder.barrier(independent);
             independent.iter().for_each(|command| encoder.encode(command));
         }
         encoder.end()?;
