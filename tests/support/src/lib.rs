@@ -7,6 +7,7 @@ mod command;
 pub mod server;
 mod world;
 
+use std::env;
 use std::path::{Path, PathBuf};
 
 pub use command::{Ran, Run};
@@ -22,7 +23,7 @@ pub fn repository() -> PathBuf {
 
 /// A file that this workspace built, such as `hrx`, in the same profile as the running test.
 pub fn built(name: &str) -> PathBuf {
-    let program = std::env::current_exe().unwrap();
+    let program = env::current_exe().unwrap();
     let found =
         program.ancestors().skip(1).take(2).map(|dir| dir.join(name)).find(|path| path.is_file());
     found.unwrap_or_else(|| panic!("{name} has not been built: run `cargo build --workspace`"))
@@ -30,8 +31,8 @@ pub fn built(name: &str) -> PathBuf {
 
 /// Something that `ci/test` puts at `path` under `target/`, or that `variable` names.
 fn provided(variable: &str, path: &str) -> PathBuf {
-    let path = std::env::var_os(variable)
-        .map_or_else(|| repository().join("target").join(path), PathBuf::from);
+    let path =
+        env::var_os(variable).map_or_else(|| repository().join("target").join(path), PathBuf::from);
     assert!(path.exists(), "{} is missing: run `ci/test`, or set {variable}", path.display());
     path
 }
@@ -44,4 +45,14 @@ pub fn portable_stage() -> PathBuf {
 /// The `hrx` command of hrx-rs 0.12.0.
 pub fn peer() -> PathBuf {
     provided("HRX_TEST_PEER", "peer/bin/hrx")
+}
+
+/// The user's own build cache, which has the toolchain and the portable recipe's components.
+pub fn build_cache() -> PathBuf {
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let caches =
+        || variable("XDG_CACHE_HOME").unwrap_or_else(|| env::home_dir().unwrap().join(".cache"));
+    let cache = variable("HRX_BUILD_DIR").unwrap_or_else(|| caches().join("hrx-bundle"));
+    assert!(cache.join("images-v1").is_dir(), "the toolchain is not in {cache:?}: run `ci/test`");
+    cache
 }

@@ -1,0 +1,86 @@
+//! Each page's `sh` blocks run as one script, in a directory that holds the signed portable release
+//! in `dist/`, its stage in `stage/`, the keys `release.key` and `release.pub`, and the project's
+//! recipes. A loopback server stands in for `https://example.com/releases`.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+
+use hrx_test_support::server::Server;
+use hrx_test_support::{Run, World, built, portable_stage, repository};
+
+use crate::page::Page;
+
+/// `ci/quickstart` and `ci/test` are what runs these tests, and the other page needs root.
+const ELSEWHERE: [&str; 2] = ["README.md", "air-gap.md"];
+
+fn reader() -> World {
+    let world = World::new();
+    world.command("cp").arg("-r").arg(portable_stage()).arg("stage").ok();
+    world.publish("stage", &["--level", "1"]);
+    for (from, to) in [("key.sec", "release.key"), ("key.pub", "release.pub")] {
+        fs::copy(world.path(from), world.path(to)).unwrap();
+    }
+    for name in ["manifests", "container", "patches", "tests", "LICENSE-APACHE", "LICENSE-MIT"] {
+        symlink(repository().join(name), world.path(name)).unwrap();
+    }
+    world
+}
+
+fn write_script(world: &World, page: &Page) {
+    let script = page.script().replace("https://example.com/releases", &Server::honest(world).base);
+    let programs = built("hrx").parent().unwrap().display().to_string();
+    world.write("script", format!("PATH='{programs}':$PATH\nset -euxo pipefail\n{script}"));
+}
+
+#[test]
+fn every_pages_examples_run() {
+    let mut pages = Page::all();
+    pages.retain(|page| !page.script().is_empty() && !ELSEWHERE.contains(&page.name()));
+    assert!(pages.len() > 5);
+    let failures = pages.iter().filter_map(|page| {
+        let world = reader();
+        world.hrx(&["prepare", "dist", "--key", "release.pub"]).ok();
+        write_script(&world, page);
+        let ran = world
+            .command("bash")
+            .arg("script")
+            .env("HRX_BUILD_DIR", hrx_test_support::build_cache())
+            .run();
+        (ran.code != 0).then(|| format!("=== {}\n{}{}", page.name(), ran.stdout, ran.stderr))
+    });
+    let failures: String = failures.collect();
+    assert!(failures.is_empty(), "{failures}");
+}
+
+#[test]
+fn as_root_the_air_gap_guide_runs_in_a_read_only_container_with_no_network() {
+    let world = reader();
+    write_script(&world, &Page::read(repository().join("docs/air-gap.md")));
+    // The image is hrx and a few links; the host lends it /usr, for glibc and lavapipe.
+    fs::create_dir_all(world.path("image/opt")).unwrap();
+    fs::copy(built("hrx"), world.path("image/opt/hrx")).unwrap();
+    for name in ["bin", "lib", "lib64"] {
+        symlink(format!("usr/{name}"), world.path("image").join(name)).unwrap();
+    }
+    let engine = world.write(
+        "containers.conf",
+        r#"[containers]
+volumes = ["/usr:/usr:ro"]
+default_ulimits = ["nofile=1024:1024", "nproc=4096:4096"]
+[engine]
+runtime = "runc"
+cgroup_manager = "cgroupfs"
+events_logger = "none"
+lock_type = "file"
+"#,
+    );
+    // /var/lib and /run are this test's own, so the real paths serve and nothing stays behind.
+    let outer = "mount -t tmpfs -o mode=755 none /var/lib; mount -t tmpfs none /run
+         tar -C image -c . | podman import --change ENV=PATH=/opt - my-image
+         sudo() { \"$@\"; }; export -f sudo; umask 077; bash script";
+    let mut command = world.command("unshare");
+    command.args(["--mount", "bash", "-ec", outer]).env_remove("HRX_SYSTEM_DIR");
+    let ran = command.env("CONTAINERS_CONF", engine).env("STORAGE_DRIVER", "vfs").ok();
+    ran.says(&["/var/lib/hrx/bundles-v1/", "matmul", "lavapipe", "kept portable"]);
+    assert!(!world.path("cache/bundles-v1").exists());
+}

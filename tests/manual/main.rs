@@ -1,0 +1,5 @@
+//! Runs the manual's shell examples, follows its links, and opens each released format.
+
+mod examples;
+mod links;
+mod page;
