@@ -82,3 +82,7 @@ pub mod internal {
         pub use crate::text::*;
     }
 }
+
+#[cfg(all(doctest, feature = "exec"))]
+#[doc = include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/", env!("CARGO_PKG_README")))]
+struct Readme;
