@@ -1,5 +1,6 @@
 //! What the rest of hrx is told about an image: how it is called, and what it uses.
 
+use super::gpu;
 use super::image::hsaco::{Argument, ArgumentKind, Hsaco};
 use super::image::xdna::{Binding, Xdna};
 use super::image::{self, ImageError};
@@ -60,6 +61,7 @@ pub fn for_device<'a, T>(
         parse(code, Some(&report.signature.entry)).map_err(|error| refusal(error, format, code))?;
     match target(&image) {
         target if *target == device.engine.target => Ok(image),
+        target if gpu::family(&device.engine.target) == Some(target) => Ok(image),
         other => Err(wrong(other)),
     }
 }

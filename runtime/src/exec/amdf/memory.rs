@@ -315,6 +315,8 @@ impl Request<'_> {
                 });
             }
             memory.host = Handle(info.pointer.cast());
+            // Clearing the pages may have left dirty lines, which would later fall on a device's results.
+            memory.cache_control(abi::HOST_CACHE_OPERATION_FLUSH, 0, bytes)?;
         }
         Ok(memory)
     }

@@ -104,6 +104,7 @@ fn describe(instance: &Instance, index: usize) -> DeviceInfo {
         other_targets: npu_beside(instance, endpoint)
             .map(|npu| target(&instance.endpoints[npu]))
             .into_iter()
+            .chain(gpu::family(&target(endpoint)).map(str::to_owned))
             .collect(),
         driver: format!("libamdf ABI {}", abi::ABI_VERSION),
         limits: Limits {

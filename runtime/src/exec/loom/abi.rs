@@ -5,10 +5,8 @@
 
 use std::ffi::{CStr, c_char, c_void};
 
-/// Null is success. Otherwise the low bits hold a code, and the caller frees it.
+/// Null is success. The caller frees any other.
 pub type Status = *mut IreeStatusHandle;
-pub const STATUS_CODE_MASK: usize = 31;
-pub const STATUS_UNIMPLEMENTED: usize = 12;
 
 pub const SOURCE_FORMAT_TEXT: u32 = 1;
 pub const SOURCE_STORAGE_COPY: u32 = 1;

@@ -37,12 +37,12 @@ impl<T> Drop for Owned<T> {
 /// A status other than success. Mistakes in the source arrive as diagnostics instead.
 pub struct Failure {
     pub call: &'static str,
-    pub unimplemented: bool,
+
     pub message: String,
 }
 
 impl From<Failure> for Error {
-    fn from(Failure { call, message, .. }: Failure) -> Self {
+    fn from(Failure { call, message }: Failure) -> Self {
         Self::Driver { call, status: message }
     }
 }
@@ -102,12 +102,8 @@ impl Api {
             bytes.truncate(len);
             bytes
         };
-        let unimplemented = status.addr() & abi::STATUS_CODE_MASK == abi::STATUS_UNIMPLEMENTED;
-        Err(Failure {
-            call,
-            unimplemented,
-            message: String::from_utf8_lossy(&bytes).trim().to_owned(),
-        })
+
+        Err(Failure { call, message: String::from_utf8_lossy(&bytes).trim().to_owned() })
     }
 
     /// Makes a call that puts a new handle in its argument.
@@ -124,7 +120,7 @@ impl Api {
         // SAFETY: the caller's promise.
         unsafe { self.check(call, make(&raw mut handle.raw))? };
         if handle.raw.is_null() {
-            return Err(Failure { call, unimplemented: false, message: "a null handle".into() });
+            return Err(Failure { call, message: "a null handle".into() });
         }
         Ok(handle)
     }

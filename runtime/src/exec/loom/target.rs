@@ -1,5 +1,6 @@
 //! Loom set up for one target, and a compilation with it.
 
+use std::ffi::c_void;
 use std::ptr;
 
 use super::abi;
@@ -67,33 +68,43 @@ impl Target {
             })?
         };
 
-        // An unpatched Loom refuses any chain here, so the mode is sent only on request.
-        let chained = mode.map(|(_, processor_mode)| abi::AmdgpuProfileExecutionOptions {
-            processor_mode,
-            ..Default::default()
-        });
-        let options = abi::AmdgpuProfileOptions {
-            next: chained.as_ref().map_or(ptr::null(), |chained| ptr::from_ref(chained).cast()),
-            identifier: view(name),
-            identity: abi::AmdgpuTargetIdentity { target: view(name), ..Default::default() },
-            ..Default::default()
+        let new_profile = |next: *const c_void| {
+            let options = abi::AmdgpuProfileOptions {
+                next,
+                identifier: view(name),
+                identity: abi::AmdgpuTargetIdentity { target: view(name), ..Default::default() },
+                ..Default::default()
+            };
+            // SAFETY: as above.
+            unsafe {
+                api.create("loomc_target_profile_create", call.target_profile_release, |out| {
+                    match xdna {
+                        Some(xdna) => (xdna.target_profile_create_xdna)(
+                            environment.raw,
+                            view(name),
+                            allocator,
+                            out,
+                        ),
+                        None => (call.target_profile_create_amdgpu)(
+                            environment.raw,
+                            &options,
+                            allocator,
+                            out,
+                        ),
+                    }
+                })
+            }
         };
-        // SAFETY: as above.
-        let profile = unsafe {
-            api.create("loomc_target_profile_create", call.target_profile_release, |out| match xdna
-            {
-                Some(xdna) => {
-                    (xdna.target_profile_create_xdna)(environment.raw, view(name), allocator, out)
-                }
-                None => {
-                    (call.target_profile_create_amdgpu)(environment.raw, &options, allocator, out)
-                }
-            })
-        };
-        let profile = profile.map_err(|failure| match mode {
-            Some((mode, _)) if failure.unimplemented => lacks_mode(mode, &failure.message),
-            _ => lacks_target(&failure.message),
-        })?;
+        let mut profile =
+            new_profile(ptr::null()).map_err(|failure| lacks_target(&failure.message))?;
+        // An unpatched Loom refuses any chain here, so the mode is sent only on request, and only
+        // once the target is known to work without it.
+        if let Some((mode, processor_mode)) = mode {
+            let chained =
+                abi::AmdgpuProfileExecutionOptions { processor_mode, ..Default::default() };
+            profile = new_profile((&raw const chained).cast())
+                .map_err(|failure| lacks_mode(mode, &failure.message))?;
+        }
 
         let options = abi::TargetPipelineOptions {
             kind: abi::TARGET_PIPELINE_KIND_PREPARED_LOW,

@@ -33,6 +33,15 @@ pub fn targets() -> impl Iterator<Item = &'static str> {
     transfer::CODE.iter().map(|(target, _)| *target)
 }
 
+/// The generic target whose code a GPU runs too.
+pub fn family(target: &str) -> Option<&'static str> {
+    match target {
+        "gfx1151" => Some("gfx11-generic"),
+        "gfx942" => Some("gfx9-4-generic"),
+        _ => None,
+    }
+}
+
 /// Whether the GPU is part of the processor, sharing its memory and perhaps an NPU.
 pub fn is_integrated(target: &str) -> bool {
     target == "gfx1151"

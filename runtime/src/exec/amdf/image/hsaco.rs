@@ -43,6 +43,7 @@ const MACHINES: &[(u8, &str)] = &[
     (0x4c, "gfx942"),
     (0x4e, "gfx1201"),
     (0x54, "gfx11-generic"),
+    (0x5f, "gfx9-4-generic"),
 ];
 
 /// One kernel of a code object, checked and ready to be copied to a device.

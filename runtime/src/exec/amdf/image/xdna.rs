@@ -20,9 +20,10 @@ const SHIM_ADDRESS: u32 = 1;
 /// The addresses that a DMA descriptor can hold.
 const MAX_ADDRESS: u64 = (1 << 48) - 1;
 
-/// Each target's device profile, as its compiler writes it into an image.
+/// Each target's device profile, as its compiler writes it into an image: `SXHALO` or `STRIX`,
+/// then a revision.
 pub const PROFILES: &[(u64, &str)] = &[
-    (0x5348_414c_4f00_0001, "amd.xdna.strix_halo.17f0_11"),
+    (0x5358_4841_4c4f_0001, "amd.xdna.strix_halo.17f0_11"),
     (0x5354_5249_5800_0001, "amd.xdna.strix.17f0_10"),
 ];
 const PROFILE_REVISION: u32 = 1;
