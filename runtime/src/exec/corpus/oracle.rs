@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use half::bf16;
 use serde::Deserialize;
 
 /// The operand that a kernel writes.
@@ -15,6 +16,7 @@ pub(super) enum Oracle {
     Sum,
     Gemm,
     Attention,
+    Conv,
 }
 
 /// One of an oracle's arrays.
@@ -62,8 +64,17 @@ const GEMM: &[Operand] = &[
 const ATTENTION: &[Operand] = &[
     heads("q", false, 2.0),
     heads("k", true, 2.0),
-    heads("v", true, 1.0),
+    Operand { optional: true, ..heads("v", true, 1.0) },
+    // Transposed, so its headroom is at the end of each row. That is not zero.
+    Operand { optional: true, padding: "0", ..heads("vt", true, 1.0) },
     heads(OUTPUT, false, 1.0),
+];
+const CONV: &[Operand] = &[
+    operand("x", "side * side * channels"),
+    operand("w", "n * 9 * channels"),
+    operand("bias", "9 * n"),
+    operand("slope", "n"),
+    operand(OUTPUT, "side * side * n"),
 ];
 
 pub(super) type Inputs = BTreeMap<&'static str, Vec<f64>>;
@@ -76,12 +87,14 @@ impl Oracle {
             Self::Sum => &["rows", "n"],
             Self::Gemm => &["m", "n", "k"],
             Self::Attention => &["tokens", "heads", "kv_heads", "dim"],
+            Self::Conv => &["side", "channels", "n"],
         }
     }
 
     /// The dimensions that are zero unless a shape gives them.
     pub fn switches(self) -> &'static [&'static str] {
         match self {
+            Self::Gemm => &["bf16"],
             Self::Attention => &["causal", "padding"],
             _ => &[],
         }
@@ -94,14 +107,19 @@ impl Oracle {
             Self::Sum => SUM,
             Self::Gemm => GEMM,
             Self::Attention => ATTENTION,
+            Self::Conv => CONV,
         }
     }
 
     /// An operand that a kernel with just these would lack.
     pub fn missing(self, has: impl Fn(&str) -> bool) -> Option<&'static str> {
         let absent = self.operands().iter().find(|operand| !operand.optional && !has(operand.name));
-        let either = matches!(self, Self::Gemm) && has("b") == has("bt");
-        absent.map(|operand| operand.name).or(either.then_some("b or bt, but not both"))
+        let either = match self {
+            Self::Gemm if has("b") == has("bt") => Some("b or bt, but not both"),
+            Self::Attention if has("v") == has("vt") => Some("v or vt, but not both"),
+            _ => None,
+        };
+        absent.map(|operand| operand.name).or(either)
     }
 
     /// The output, without its padding.
@@ -110,8 +128,9 @@ impl Oracle {
             Self::Copy => inputs["x"].clone(),
             Self::Add => inputs["x"].iter().zip(&inputs["y"]).map(|(x, y)| x + y).collect(),
             Self::Sum => inputs["x"].chunks(size("n")).map(|row| row.iter().sum()).collect(),
-            Self::Gemm => gemm(size("n"), size("k"), inputs),
+            Self::Gemm => gemm(size("n"), size("k"), size("bf16") != 0, inputs),
             Self::Attention => attention(size, inputs),
+            Self::Conv => conv(size("side"), size("channels"), size("n"), inputs),
         }
     }
 }
@@ -131,7 +150,8 @@ fn column(matrix: &[f64], width: usize, index: usize) -> Vec<f64> {
     matrix.iter().skip(index).step_by(width).copied().collect()
 }
 
-fn gemm(n: usize, k: usize, inputs: &Inputs) -> Vec<f64> {
+/// `through_bf16` scales in `f32` and rounds to bf16, step by step, so that the answer is exact.
+fn gemm(n: usize, k: usize, through_bf16: bool, inputs: &Inputs) -> Vec<f64> {
     let columns: Vec<_> = match inputs.get("b") {
         Some(b) => (0..n).map(|index| column(b, n, index)).collect(),
         None => inputs["bt"].chunks(k).map(<[f64]>::to_vec).collect(),
@@ -140,7 +160,12 @@ fn gemm(n: usize, k: usize, inputs: &Inputs) -> Vec<f64> {
     let mut out = Vec::new();
     for (i, row) in inputs["a"].chunks(k).enumerate() {
         out.extend(columns.iter().enumerate().map(|(j, column)| {
-            dot(row, column) * at("a_scale", i, 1.0) * at("b_scale", j, 1.0) + at("bias", j, 0.0)
+            let [sum, b, a] = [dot(row, column), at("b_scale", j, 1.0), at("a_scale", i, 1.0)];
+            let scaled = match through_bf16 {
+                true => bf16::from_f32(sum as f32 * b as f32 * a as f32).to_f64(),
+                false => sum * a * b,
+            };
+            scaled + at("bias", j, 0.0)
         }));
     }
     out
@@ -150,7 +175,10 @@ fn gemm(n: usize, k: usize, inputs: &Inputs) -> Vec<f64> {
 fn attention(size: impl Fn(&str) -> usize, inputs: &Inputs) -> Vec<f64> {
     let [tokens, heads, kv_heads, dim] = ["tokens", "heads", "kv_heads", "dim"].map(&size);
     let width = kv_heads * dim;
-    let channels: Vec<_> = (0..width).map(|index| column(&inputs["v"], width, index)).collect();
+    let channels: Vec<_> = match inputs.get("v") {
+        Some(v) => (0..width).map(|index| column(v, width, index)).collect(),
+        None => inputs["vt"].chunks(tokens + size("padding")).map(<[f64]>::to_vec).collect(),
+    };
     let mut out = Vec::new();
     for (index, query) in inputs["q"].chunks(dim).take(tokens * heads).enumerate() {
         let (token, kv_head) = (index / heads, index % heads * kv_heads / heads);
@@ -161,6 +189,28 @@ fn attention(size: impl Fn(&str) -> usize, inputs: &Inputs) -> Vec<f64> {
         let total: f64 = weights.iter().sum();
         let own = &channels[kv_head * dim..][..dim];
         out.extend(own.iter().map(|values| dot(&weights, values) / total));
+    }
+    out
+}
+
+/// A 3x3 convolution of a square image with zeros around it, then a bias, then PReLU. The bias has
+/// nine rows: for the first, the inner and the last pixels along each axis.
+fn conv(side: usize, channels: usize, n: usize, inputs: &Inputs) -> Vec<f64> {
+    let (image, mut out) = (Vec::from_iter(inputs["x"].chunks(channels)), Vec::new());
+    let edge = |at: usize| usize::from(at > 0) + usize::from(at > 0 && at == side - 1);
+    for (y, x) in (0..side * side).map(|pixel| (pixel / side, pixel % side)) {
+        let mut patch = vec![0.0; 9 * channels];
+        for (tap, values) in patch.chunks_mut(channels).enumerate() {
+            let (y, x) = ((y + tap / 3).wrapping_sub(1), (x + tap % 3).wrapping_sub(1));
+            if y < side && x < side {
+                values.copy_from_slice(image[y * side + x]);
+            }
+        }
+        let bias = &inputs["bias"][(3 * edge(y) + edge(x)) * n..];
+        for (index, weights) in inputs["w"].chunks(patch.len()).enumerate() {
+            let sum = dot(&patch, weights) + bias[index];
+            out.push(if sum < 0.0 { sum * inputs["slope"][index] } else { sum });
+        }
     }
     out
 }
