@@ -30,13 +30,17 @@ fn peek(queue: &Queue, index: u64) -> Packet {
 
 /// The first packet that the doorbell has announced and that is still in the ring.
 fn next(queue: &Queue, bell: u64) -> Outcome<Option<u64>> {
-    let (read, write) = (queue.read.0.load(Relaxed), queue.write.0.load(Acquire));
+    let read = queue.read.0.load(Relaxed);
+    if read > bell {
+        return Ok(None);
+    }
+    let write = queue.write.0.load(Acquire);
     ensure!(
         bell < write,
         "wrong doorbell: {bell} is not the index of a packet; the write index is {write}"
     );
     ensure!(write - read <= queue.ring_bytes / 64, "the producer overran the ring");
-    Ok((read <= bell).then_some(read))
+    Ok(Some(read))
 }
 
 /// Consumes packets and signals their completion, and runs nothing.

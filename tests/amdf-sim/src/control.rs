@@ -14,6 +14,7 @@
 //! | `hold=1`, `hold-npu=1` | queues make no progress |
 //! | `drain=1` | packets are consumed and signalled but not run |
 //! | `fail=CALL`, `fail-after=N`, `fail-with=STATUS` | that call fails once, after N successes |
+//! | `slow=CALL` | that call takes 20 ms |
 //! | `fault=gpu\|npu` | the next dispatch faults its queue |
 //! | `ignore=flush\|invalidate\|icache` | act as if the client had left that step out |
 //! | `misuse=record` | record misuse and go on, where the default aborts |
@@ -65,6 +66,9 @@ pub(crate) fn take(name: &str, value: &str) -> bool {
 
 /// The status with which this call is to fail.
 pub(crate) fn injected(call: &str) -> Option<u64> {
+    if is("slow", call) {
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
     if !is("fail", call) {
         return None;
     }

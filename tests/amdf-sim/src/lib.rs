@@ -6,7 +6,8 @@
 //! so does anything that is not modelled.
 //!
 //! It says nothing about speed, about races between waves, or about what firmware does with a
-//! packet. The NPU's commands are the simulator's own: see [`npu`]. [`control`] lists the settings.
+//! packet. The NPU's commands are the simulator's own: see [`commands`]. [`control`] lists the
+//! settings.
 
 #![allow(unsafe_code)]
 
@@ -17,11 +18,13 @@ pub mod abi;
 mod world;
 
 mod aql;
+pub mod client;
+pub mod commands;
 pub mod control;
 mod discovery;
 mod isa;
 mod memory;
-pub mod npu;
+mod npu;
 mod queue;
 mod sdma;
 mod space;
@@ -29,6 +32,7 @@ mod space;
 use std::ffi::c_void;
 
 use abi::*;
+pub use isa::start_llvm;
 use world::{Failure, call, put};
 
 /// Hands out a table that lives for ever, cut short if the settings say so.

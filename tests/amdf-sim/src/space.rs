@@ -63,7 +63,8 @@ pub struct Access {
     pub address_kinds: u64,
 }
 
-/// The host's cache of memory that is not coherent. It holds every line, for ever.
+/// The host's cache of memory that is not coherent. It holds every line, for ever, and those of
+/// new memory start dirty.
 struct Cache {
     lines: Pages,
     /// Each line as it was last filled or written back, to show which bytes the host has changed.
@@ -110,8 +111,10 @@ impl Allocation {
             host_visible: host.is_some(),
             accesses,
             memory: Pages::poisoned(len),
-            cache: (host == Some(false))
-                .then(|| Cache { lines: Pages::poisoned(len), clean: Pages::poisoned(len) }),
+            cache: (host == Some(false)).then(|| Cache {
+                lines: Pages::poisoned(len),
+                clean: Pages::new(len.next_multiple_of(LINE)),
+            }),
             freed: AtomicBool::new(false),
         });
         space.insert(offset, allocation.clone());

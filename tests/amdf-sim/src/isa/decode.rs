@@ -64,6 +64,10 @@ fn parse(text: &str, len: u64) -> Option<Instruction> {
             ..parse(first, len)?
         });
     }
+    // gfx11 spells a signed dot product with modifiers.
+    if let Some(rest) = text.strip_prefix("v_dot4_i32_iu8") {
+        return parse(&format!("v_dot4_i32_i8{}", rest.strip_suffix("neg_lo:[1,1,0]")?), len);
+    }
     let (name, rest) = text.split_once(' ').unwrap_or((text, ""));
     let operation = table::operation(
         &name.trim_end_matches("_e32").trim_end_matches("_e64").replace("v_dual_", "v_"),
@@ -80,6 +84,13 @@ fn parse(text: &str, len: u64) -> Option<Instruction> {
             None if ["glc", "slc", "dlc", "sc0", "sc1", "nt"].contains(&word) => {}
             None => instruction.operands.push(operand(word)?),
         }
+    }
+    // Its constant is printed as 16 bits.
+    if name.starts_with("s_cmpk_")
+        && name.ends_with("i32")
+        && let Place::Constant(value) = &mut instruction.operands[1].place
+    {
+        *value = *value as i16 as u64;
     }
     Some(instruction)
 }

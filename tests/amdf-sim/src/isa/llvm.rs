@@ -16,6 +16,12 @@ static LLVM: LazyLock<Library> = LazyLock::new(|| {
     }
 });
 
+/// Registers LLVM's target, which is not thread-safe the first time. A process that loads several
+/// copies of the simulator calls this before it does.
+pub fn start_llvm() {
+    LazyLock::force(&LLVM);
+}
+
 pub struct Disassembler(usize);
 
 impl Disassembler {

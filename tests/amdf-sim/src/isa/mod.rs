@@ -12,6 +12,7 @@ mod wave;
 use std::collections::HashMap;
 
 use self::decode::Instruction;
+pub use self::llvm::start_llvm;
 use self::wave::{Stop, Wave};
 use crate::abi::{MEMORY_ACCESS_EXECUTE, MEMORY_ACCESS_READ};
 use crate::discovery::{Device, Model};

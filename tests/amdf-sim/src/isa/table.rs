@@ -156,6 +156,7 @@ fn scalar(name: &str) -> Option<Operation> {
         "sub_i32" => Scalar(|a, b, _| signed(i(a) - i(b))),
         "mul_i32" => Scalar(|a, b, _| (u(a) * u(b), None)),
         "mul_hi_u32" => Scalar(|a, b, _| ((u(a) * u(b)) >> 32, None)),
+        "min_u32" => Scalar(|a, b, _| (u(a).min(u(b)), Some(u(a) < u(b)))),
         "and_b32" => Scalar(|a, b, _| nonzero(u(a & b))),
         "and_b64" => Scalar(|a, b, _| nonzero(a & b)),
         "and_not1_b32" | "andn2_b32" => Scalar(|a, b, _| nonzero(u(a & !b))),
@@ -172,7 +173,7 @@ fn scalar(name: &str) -> Option<Operation> {
         "or_saveexec_b32" | "or_saveexec_b64" => SaveExec(|a, exec| a | exec),
         "and_not1_saveexec_b32" | "andn2_saveexec_b64" => SaveExec(|a, exec| a & !exec),
         name if name.starts_with("load_") => ScalarLoad,
-        // The 16-bit constant of `cmpk` is right as it is printed, if it is unsigned or positive.
+
         name => ScalarCompare(Comparison::new(
             name.strip_prefix("cmp_").or(name.strip_prefix("cmpk_"))?,
         )?),
@@ -192,6 +193,11 @@ fn vector(name: &str) -> Option<Operation> {
         "mul_u32_u24" => vector!(|a, b, _| (a & 0xff_ffff) * (b & 0xff_ffff)),
         "mad_u32_u24" => vector!(|a, b, c| (a & 0xff_ffff) * (b & 0xff_ffff) + u(c)),
         "mad_i32_i24" => vector!(|a, b, c| (i24(a) * i24(b) + i(c)).cast_unsigned()),
+        "max_u32" => vector!(|a, b, _| u(a).max(u(b))),
+        "dot4_i32_i8" => vector!(|a, b, c| {
+            let product = |shift| i64::from((a >> shift) as i8) * i64::from((b >> shift) as i8);
+            (product(0) + product(8) + product(16) + product(24) + i(c)).cast_unsigned()
+        }),
         "and_b32" => vector!(|a, b, _| a & b),
         "or_b32" => vector!(|a, b, _| a | b),
         "xor_b32" => vector!(|a, b, _| a ^ b),

@@ -1,0 +1,34 @@
+//! A strict stand-in for libloomc. It is a test double and never ships.
+//!
+//! It checks the order of calls, who owns each object, and which objects threads share. Of Loom
+//! text it reads the configuration, the kernels' names and their launch regions. It does not
+//! compile a kernel's body: it answers with that kernel's *twin*, which for a GPU is OpenCL from
+//! `twins/` built by clang, and for the NPU an image of the simulator's commands.
+//!
+//! Misuse aborts the process. The variable `LOOMC_SIM`, or [`loomc_sim_set`], takes these words:
+//!
+//! | Word | Meaning |
+//! |---|---|
+//! | `stock` | it lacks the patch for the processor mode |
+//! | `record` | record misuse and go on |
+
+#![allow(unsafe_code)]
+
+#[allow(missing_docs)]
+#[path = "../../../runtime/src/exec/loom/abi.rs"]
+pub mod abi;
+#[path = "../../amdf-sim/src/commands.rs"]
+pub mod commands;
+#[macro_use]
+mod objects;
+
+pub mod clang;
+mod compile;
+mod launch;
+mod results;
+mod setup;
+mod text;
+mod twins;
+pub mod xdna;
+
+pub use objects::{loomc_sim_live, loomc_sim_misuse, loomc_sim_set};
