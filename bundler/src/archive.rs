@@ -19,7 +19,7 @@ const MAX_LINKS: usize = 40;
 /// An archive that cannot be unpacked.
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "cannot unpack {name}: {source}\nhint: it must be a whole tar file, plain or compressed with gzip, xz, bzip2 or zstd, and the disk must have room for it"
+    "cannot unpack {name}: {source}\nhint: it must be a whole tar file, plain or compressed with gzip, xz, bzip2 or zstd, whose entries stay inside it; and the disk must have room for it"
 )]
 pub struct UnpackError {
     /// What the archive is known as.
@@ -130,7 +130,11 @@ impl Destination {
         match entry.header().entry_type() {
             EntryType::Directory => self.directory(path).map(drop),
             EntryType::Symlink => self.link(path, &target),
-            EntryType::Link => fs::hard_link(resolve(&self.root, &target)?, self.vacate(path)?),
+            EntryType::Link => {
+                let absent =
+                    |_| io::Error::other("it is a hard link to a file that the archive lacks");
+                fs::hard_link(resolve(&self.root, &target).map_err(absent)?, self.vacate(path)?)
+            }
             EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
                 self.file(path, entry.header().mode()? & 0o100 != 0, entry)
             }

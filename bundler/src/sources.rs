@@ -37,13 +37,24 @@ pub fn unpack(locked: &Locked, cache: &Cache, source: &Source, to: &Path) -> cra
     let mtime = Some(locked.project.recipe.source_date_epoch.into());
     match (as_file(locked, cache, source)?, locked.project.locals.get(&source.name)) {
         (_, Some(Local::Directory(tree))) => Ok(tree.write(to, mtime)?),
-        (Some(Node::File { content: Content::Path(path), .. }), _) if archive::is_tar(&path) => {
+        (Some(Node::File { content: Content::Path(path), .. }), _)
+            if archive::is_tar(&path) || named_as_tar(source) =>
+        {
             archive::unpack_source(&path, &format!("the source `{}`", source.name), to, mtime)
         }
         (file, _) => {
             Ok(Tree::from_iter(file.map(|node| (source.file_name(), node))).write(to, mtime)?)
         }
     }
+}
+
+/// Such a file that is no tar file, as a login page or a cut download is, must not pass as a
+/// source of one file.
+fn named_as_tar(source: &Source) -> bool {
+    let name = source.file_name().to_lowercase();
+    [".tar", ".tar.gz", ".tgz", ".tar.xz", ".tar.bz2", ".tar.zst", ".crate"]
+        .iter()
+        .any(|end| name.ends_with(end))
 }
 
 /// The `wanted` files of a source, or else the licence texts at its top. They are cached, so that

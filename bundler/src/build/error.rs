@@ -9,7 +9,7 @@ use super::log::Excerpt;
 #[derive(Debug, thiserror::Error)]
 pub enum BuildError {
     #[error(
-        "{step}\nhint: add --shell to open the sandbox where it failed; it has no network, so any download belongs in the recipe"
+        "{step}\nhint: --shell opens the sandbox where it failed; it has no network, so any download belongs in the recipe"
     )]
     Step { step: Box<FailedStep> },
     #[error(
@@ -22,6 +22,10 @@ pub enum BuildError {
         "the patch {patch} is already in the source of `{component}`: upstream has absorbed it\nhint: take it out of the series, and move it to retired/"
     )]
     Absorbed { component: String, patch: String },
+    #[error(
+        "the sandbox failed with exit code {code} before it could apply {patch}\n{log}\nhint: the image needs `sh` and `env`; if the engine is what complains, --engine chooses another"
+    )]
+    NotTried { patch: String, code: i32, log: Excerpt },
     #[error(
         "the image has no `patch` program, which `{component}` needs\nhint: add \"patch\" to the image's packages, and lock it again"
     )]

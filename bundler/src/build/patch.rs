@@ -8,19 +8,20 @@ use crate::sandbox::Job;
 
 const ABSORBED: i32 = 90;
 const NO_PROGRAM: i32 = 91;
+const REJECTED: i32 = 92;
 
 /// A patch is absorbed when it does not apply, and its reverse does. `patch` drops the carriage
 /// returns of a patch that was saved on Windows, unless `--binary` keeps them for a source that was too.
 const SCRIPT: &str = r#"
 command -v patch >/dev/null || exit 91
 file=$1
-[ -s "$file" ] || { echo "The file is empty."; exit 2; }
+[ -s "$file" ] || { echo "The file is empty."; exit 92; }
 apply() { patch --strip=1 --fuzz=0 --force --no-backup-if-mismatch --input="$file" "$@"; }
 fits() { apply --dry-run "$@" >/dev/null 2>&1; }
 if fits; then apply
 elif fits --binary; then apply --binary
 elif fits --reverse || fits --reverse --binary; then exit 90
-else apply
+else apply || exit 92
 fi
 "#;
 
@@ -45,7 +46,8 @@ pub fn failure(component: String, patch: String, code: i32, log: Excerpt) -> Bui
     match code {
         ABSORBED => BuildError::Absorbed { component, patch },
         NO_PROGRAM => BuildError::NoPatchProgram { component },
-        _ => BuildError::Patch { component, patch, hunks: rejected(&log.text), log },
+        REJECTED => BuildError::Patch { component, patch, hunks: rejected(&log.text), log },
+        _ => BuildError::NotTried { patch, code, log },
     }
 }
 

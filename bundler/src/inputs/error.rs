@@ -75,7 +75,7 @@ pub struct Attempts(pub Vec<(String, Failure)>);
 impl Attempts {
     fn hint(&self) -> &'static str {
         if self.0.iter().any(|(_, failure)| matches!(failure, Failure::Digest { .. })) {
-            "if upstream has changed the file, review it, put its digest in the recipe and run `hrx-bundle lock`"
+            "try another mirror or network; if upstream has changed a source, review it, put its digest in the recipe and run `hrx-bundle lock`"
         } else {
             "check the network and the address; HRX_APT_MIRROR and HRX_REGISTRY_MIRROR choose mirrors, and --store a store filled elsewhere"
         }

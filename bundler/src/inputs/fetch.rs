@@ -47,15 +47,17 @@ impl<'a> Fetcher<'a> {
         inputs.sort_by_key(|input| input.size.unwrap_or(MAX_SIZE));
         let known: u64 = inputs.iter().filter_map(|input| input.size).sum();
         terminal::note(format!("Fetching {}", crate::words::count(inputs.len(), "input")));
-        let progress = terminal::bar("Fetching", known);
+        let progress =
+            if known > 0 { terminal::bar("Fetching", known) } else { ProgressBar::hidden() };
         let (queue, failure) = (Mutex::new(inputs), OnceLock::new());
         let next = || queue.lock().ok()?.pop().filter(|_| failure.get().is_none());
         thread::scope(|scope| {
             for _ in 0..PARALLEL_DOWNLOADS {
                 scope.spawn(|| {
                     while let Some(input) = next() {
-                        let uncounted = ProgressBar::hidden();
-                        let progress = if input.size.is_some() { &progress } else { &uncounted };
+                        // Locks pin no size for sources, so the bar cannot count them.
+                        let own = input.size.is_none().then(|| terminal::spinner(&input.name));
+                        let progress = own.as_ref().unwrap_or(&progress);
                         if let Err(error) = self.fetch(
                             &input.name,
                             &input.origin,

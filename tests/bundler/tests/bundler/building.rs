@@ -163,6 +163,17 @@ fn links_that_a_step_leaves_lead_nowhere_on_the_host() {
     project.build().ok();
     assert_eq!(project.read("stage/seen"), "");
     assert_eq!(project.sh("ls outside"), "kept");
+
+    // After the patches, the times of all source files are reset from outside the sandbox.
+    project.write(
+        "greeter/patch",
+        format!("#!/bin/sh\ncd ..; [ $# = 5 ] && mv src old && ln -s {outside} src; exit 0"),
+    );
+    project.sh("chmod +x greeter/patch; touch -d @5 outside/kept");
+    project
+        .only_step("true", "patches = \"patches\"\nenv = { PATH = \"/hrx-build/src:/usr/bin\" }");
+    project.build().fails(&["cannot find", "/src"]);
+    assert_eq!(project.sh("stat -c %Y outside/kept"), "5");
 }
 
 #[test]

@@ -59,3 +59,15 @@ fn the_variable_may_be_empty_or_in_capitals() {
     build("Podman").fails(&["error: podman is not installed"]);
     build("lxc").exits(2).says(&["bwrap, podman, docker]"]);
 }
+
+#[test]
+fn an_engine_that_fails_is_not_taken_for_a_bad_patch() {
+    let project = Project::new();
+    project.write("bin/bwrap", "#!/bin/sh\n[ $3 = --ro-bind ] || { echo out of mounts; exit 1; }");
+    project.sh("chmod +x bin/bwrap");
+    let mut build = project.command("build recipe.toml --out stage");
+    build
+        .env("PATH", project.path("bin"))
+        .run()
+        .fails(&["before it could apply 0001-answer.patch", "out of mounts"]);
+}

@@ -74,12 +74,35 @@ fn a_damaged_input_is_never_built_from_and_fetch_replaces_it() {
 }
 
 #[test]
-fn a_truncated_archive_is_named() {
+fn a_truncated_archive_or_a_page_in_its_place_is_named() {
     let project = Project::new();
     let _server = serve_answer(&project, "a.tar");
     project.sh("truncate -s 1030 www/a.tar");
     project.run("lock recipe.toml").ok();
     project.build().fails(&["cannot unpack the source `answer`"]);
+    project.write("www/a.tar", "<html>Please log in.</html>");
+    project.edit(
+        "recipe.toml",
+        "license = \"Zlib\"",
+        &format!("license = \"Zlib\"\nsha256 = \"{}\"", project.digest("www/a.tar")),
+    );
+    project.run("lock recipe.toml").ok();
+    project.build().fails(&["cannot unpack the source `answer`"]);
+}
+
+#[test]
+fn an_archives_names_and_links_stay_inside_it() {
+    let project = Project::new();
+    project.only_step("ls -A >\"$OUT/seen\"", "");
+    project.edit("recipe.toml", "path = \"greeter\"", "path = \"a.tar\"");
+    project.sh("mkdir outside; touch outside/kept; ln -s \"$PWD/outside\" link
+        tar -cf a.tar --transform 's|^LICENSE|link/new|' link LICENSE");
+    project.build().ok();
+    assert_eq!(project.sh("ls outside"), "kept");
+    project.sh("tar -cPf a.tar greeter/../LICENSE");
+    project.build().fails(&["greeter/../LICENSE: the name leads out of the archive"]);
+    project.sh("ln LICENSE hard; tar -cPf a.tar --transform \"s|^LICENSE|$PWD/outside/kept|RS\" LICENSE hard");
+    project.build().fails(&["hard: it is a hard link to a file that the archive lacks"]);
 }
 
 #[test]
