@@ -80,27 +80,7 @@ pub trait Tagged: Default {
     const TYPE: u32;
 }
 
-macro_rules! handles {
-    ($($name:ident)*) => {$(
-        #[repr(C)]
-        pub struct $name([u8; 0]);
-    )*};
-}
-
-macro_rules! plain {
-    ($($name:ident { $($field:ident: $type:ty),* $(,)? })*) => {$(
-        #[repr(C)]
-        #[derive(Clone, Copy)]
-        pub struct $name { $(pub $field: $type),* }
-
-        impl Default for $name {
-            fn default() -> Self {
-                // SAFETY: the fields are integers, raw pointers and optional function pointers.
-                unsafe { std::mem::zeroed() }
-            }
-        }
-    )*};
-}
+include!("abi_macros.rs");
 
 macro_rules! tagged {
     ($($name:ident = $tag:literal { $($field:ident: $type:ty),* $(,)? })*) => {$(

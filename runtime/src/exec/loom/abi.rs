@@ -37,27 +37,7 @@ pub trait Tagged: Default {
     const TYPE: u32;
 }
 
-macro_rules! handles {
-    ($($name:ident)*) => {$(
-        #[repr(C)]
-        pub struct $name([u8; 0]);
-    )*};
-}
-
-macro_rules! plain {
-    ($($name:ident { $($field:ident: $type:ty),* $(,)? })*) => {$(
-        #[repr(C)]
-        #[derive(Clone, Copy)]
-        pub struct $name { $(pub $field: $type),* }
-
-        impl Default for $name {
-            fn default() -> Self {
-                // SAFETY: the fields are integers and raw pointers.
-                unsafe { std::mem::zeroed() }
-            }
-        }
-    )*};
-}
+include!("../amdf/abi_macros.rs");
 
 // Unlike libamdf's, the size in these headers is a `size_t`.
 macro_rules! tagged {
