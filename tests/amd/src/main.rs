@@ -9,6 +9,7 @@
 mod image;
 
 mod commands;
+mod conformance;
 mod discovery;
 mod faults;
 mod fuzz;
