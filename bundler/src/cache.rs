@@ -85,6 +85,7 @@ impl Cache {
                 let partial = path.with_added_extension("partial");
                 files::remove(&partial)?;
                 files::create_dir(&partial)?;
+                crate::interrupt::temporary(&partial);
                 fill(&partial).inspect_err(|_| drop(files::remove(&partial)))?;
                 let _whole = crate::interrupt::hold();
                 fs::rename(&partial, &path).doing("create", &path)?;

@@ -51,7 +51,7 @@ fn handle(signal: i32) {
     }
 }
 
-/// Has `path` removed if a signal ends the process. Its name must be one that is never used again.
+/// Has `path` removed if a signal ends the process. No other process may use that name later.
 pub fn temporary(path: &Path) {
     listen();
     hold().temporary.push(path.to_owned());

@@ -359,8 +359,10 @@ fn read_local(layout: &Layout, source: &Source, written: &Path) -> crate::Result
 
 /// Whether a file is a minisign secret key, with a password or without.
 fn is_secret_key(path: &Path) -> bool {
-    let small = path.metadata().is_ok_and(|found| found.len() < 2048);
-    let text = small.then(|| fs::read_to_string(path).unwrap_or_default()).unwrap_or_default();
+    if !path.metadata().is_ok_and(|found| found.len() < 2048) {
+        return false;
+    }
+    let text = fs::read_to_string(path).unwrap_or_default();
     // The base64 of the algorithms' names, with which every such key starts.
     let key = text.lines().nth(1).unwrap_or_default();
     text.contains("untrusted comment:")
