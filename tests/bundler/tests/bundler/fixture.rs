@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use std::{env, fs};
 
 use hrx::Digest;
-use hrx_test_support::{Ran, Run, built, repository};
+use hrx_test_support::{Ran, Run, build_cache, built, repository};
 use serde_json::Value;
 
 pub const RECIPE: &str = r#"schema = 1
@@ -77,23 +77,10 @@ int question(void);
 
 const MAKEFILE: &str = "libanswer.so.1: answer.o question.o\n\t$(CC) -shared -Wl,-soname,$@ -o $@ $^\nCFLAGS = -O2 -fPIC\n";
 
-/// The user's own build cache, which has the toolchain.
-fn shared_cache() -> PathBuf {
-    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let caches =
-        || variable("XDG_CACHE_HOME").unwrap_or_else(|| env::home_dir().unwrap().join(".cache"));
-    let cache = variable("HRX_BUILD_DIR").unwrap_or_else(|| caches().join("hrx-bundle"));
-    assert!(
-        cache.join("images-v1").is_dir(),
-        "the toolchain is not in {cache:?}: run `hrx-bundle build portable --out target/portable`"
-    );
-    cache
-}
-
 /// The name and the stored file of each of the toolchain's packages.
 pub fn toolchain() -> Vec<(String, PathBuf)> {
     let store = env::var_os("HRX_INPUT_STORE")
-        .map_or_else(|| shared_cache().join("inputs-v1"), PathBuf::from);
+        .map_or_else(|| build_cache().join("inputs-v1"), PathBuf::from);
     let lock: toml::Table =
         fs::read_to_string(repository().join("container/debian-12.lock")).unwrap().parse().unwrap();
     let text = |package: &toml::Value, key| package.get(key).unwrap().as_str().unwrap().to_owned();
@@ -112,7 +99,7 @@ impl Project {
     pub fn new() -> Self {
         let project = Self::bare();
         fs::create_dir_all(project.path("cache/inputs-v1/sha256")).unwrap();
-        symlink(shared_cache().join("images-v1"), project.path("cache/images-v1")).unwrap();
+        symlink(build_cache().join("images-v1"), project.path("cache/images-v1")).unwrap();
         for (_, file) in toolchain() {
             symlink(&file, project.path("cache/inputs-v1/sha256").join(file.file_name().unwrap()))
                 .unwrap();
