@@ -102,7 +102,7 @@ impl Release {
             Self { _downloads: Some(downloads), ..Self::read(&path, &without_login(&url))? };
         let archive = &release.manifest.archive;
         let directory = file.rsplit_once('/').map_or(file, |(directory, _)| directory);
-        let url = format!("{directory}/{}{query}", archive.file.replace('+', "%2B"));
+        let url = format!("{directory}/{}{query}", release.archive_name().replace('+', "%2B"));
         let limit = if release.is_framed() { archive.size } else { limits::SCHEMA1 };
         download(&url, limit, &release.archive())?;
         Ok(release)
@@ -114,9 +114,15 @@ impl Release {
         self.manifest.schema > 1
     }
 
+    /// Schema 1 gives a whole address, of which only a plain last part may become a path.
+    fn archive_name(&self) -> &str {
+        let last = self.manifest.archive.file.rsplit('/').next().unwrap_or_default();
+        manifest::check_name("the archive's name", last).map_or("native.tar.gz", |()| last)
+    }
+
     /// Where its archive belongs.
     pub fn archive(&self) -> PathBuf {
-        files::parent(&self.path).join(&self.manifest.archive.file)
+        files::parent(&self.path).join(self.archive_name())
     }
 
     /// Where its source archive belongs.

@@ -202,3 +202,21 @@ fn a_source_archive_is_never_completed_from_the_host_or_the_network() {
     project.sh("ln -sf \"$PWD/recipe.lock\" sources/share/hrx/recipe");
     project.run("rebuild dist --sources sources").fails(&["recipe.lock leads out of the release"]);
 }
+
+#[test]
+fn a_release_that_hrx_rs_packed_is_compared_too() {
+    let project = Project::bare();
+    project.sh("mkdir stage; cd stage; echo notice >NOTICE; cc -shared -fPIC -o libamdf.so ../answer/question.c
+        cp libamdf.so libloomc.so; cp libamdf.so libhrx_fabric.so");
+    let license = serde_json::json!({ "license": { "spdx": "MIT", "status": "confirmed" } });
+    let notices = serde_json::json!({ "status": "complete", "components": { "x": license } });
+    project.write("stage/THIRD-PARTY.json", notices.to_string());
+    project.write("stage/provenance.json", r#"{"source": "test"}"#);
+    let server = Server::files(project.path(""));
+    let url = format!("https{}/elsewhere/hrx-linux-x86_64-gfx1151.tar.gz", &server.url[4..]);
+    project.program(hrx_test_support::peer()).args(["pack", "stage", "dist", &url, "1"]).run().ok();
+    project.sh("cc -shared -fPIC -o stage/libloomc.so greeter/greeter.c");
+    for release in ["dist/bundle.json", &format!("{}/dist/bundle.json", server.url)] {
+        project.run(&format!("diff {release} stage")).exits(1).says(&["+ libloomc.so: greet"]);
+    }
+}
