@@ -66,7 +66,10 @@ fn the_same_files_give_the_golden_bytes() {
     );
     let manifest = fs::read_to_string(world.path(second.path())).unwrap();
     let manifest = manifest.replace(&hrx::manifest::host_platform(), "x86_64-linux");
-    assert_eq!(Digest::of(manifest).to_string(), "95c41ff4edb03c87135ab78e31d037aa696b98f47f6ef8f50da0ce40728035ca");
+    assert_eq!(
+        Digest::of(manifest).to_string(),
+        "95c41ff4edb03c87135ab78e31d037aa696b98f47f6ef8f50da0ce40728035ca"
+    );
 }
 
 #[test]
