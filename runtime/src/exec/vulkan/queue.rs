@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ash::vk;
 
@@ -12,7 +12,10 @@ use super::device::Gpu;
 use super::encoder::Encoder;
 use super::memory::Memory;
 use crate::exec::backend::{self, Command, Timeline as _};
-use crate::exec::{Error, Result, lock};
+use crate::exec::{DeviceKind, Error, Result, lock};
+
+/// A wait polls for this long first, which is about what sleeping in the driver adds.
+const SPIN: Duration = Duration::from_micros(150);
 
 pub(super) struct Queue {
     encoder: Encoder,
@@ -216,6 +219,17 @@ impl backend::Timeline for Timeline {
     fn wait(&self, point: u64, timeout: Option<Duration>) -> Result<bool> {
         const CALL: &str = "vkWaitSemaphores";
         self.gpu.alive(CALL, Ok(()))?;
+        let start = Instant::now();
+        // A CPU driver needs the processor more than this thread does.
+        if self.gpu.adapter.info.kind != DeviceKind::Cpu {
+            while start.elapsed() < timeout.unwrap_or(SPIN).min(SPIN) {
+                if self.reached()? >= point {
+                    return Ok(true);
+                }
+                std::hint::spin_loop();
+            }
+        }
+        let timeout = timeout.map(|timeout| timeout.saturating_sub(start.elapsed()));
         let (semaphores, points) = ([self.semaphore], [self.base + point]);
         let info = vk::SemaphoreWaitInfo::default().semaphores(&semaphores).values(&points);
         let nanoseconds =
