@@ -11,7 +11,7 @@ use super::buffer::{OwnedRegion, Region};
 use super::{Buffer, Device, Element, Error, Event, Result, Stream, View, lock};
 
 /// Transfers are staged in pieces of this size.
-const PIECE: u64 = 4 << 20;
+const PIECE: u64 = 2 << 20;
 /// Uploads up to this size share staging, in blocks of [`SHARED_BLOCK`].
 const SMALL: u64 = 64 << 10;
 const SHARED_BLOCK: u64 = 256 << 10;
@@ -109,7 +109,7 @@ impl Stream {
     ) -> Result<()> {
         let to = destination(&self.device, to.into(), values.len())?;
         let bytes: &[u8] = bytemuck::cast_slice(values);
-        if to.bytes > 2 * PIECE && *COPIERS > 1 {
+        if to.bytes > 4 * PIECE && *COPIERS > 1 {
             return self.upload_in_parallel(to, bytes);
         }
         for (to, bytes) in pieces(to).zip(bytes.chunks(PIECE as usize)) {

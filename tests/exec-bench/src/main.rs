@@ -70,6 +70,11 @@ impl Checked {
         if self.arm.values()? == self.model { Ok(()) } else { Err("wrong values".into()) }
     }
 
+    /// Has the GPU switch to this arm's context, which is slow, before anything is timed.
+    fn wake(&mut self) -> Result<&mut Self> {
+        self.check(0, 0, false).map(|()| self)
+    }
+
     /// Nanoseconds a dispatch: to record it, and through completion.
     fn chain(&mut self) -> Result<[f64; 2]> {
         let (start, mut recording) = (Instant::now(), 0.0);
@@ -151,26 +156,28 @@ fn row(name: &str, figures: &[f64]) {
 }
 
 fn compare(arms: &mut [Checked]) -> Result {
-    let [record, chain] = medians(arms, 101, |arm, _| arm.chain())?;
+    let [record, chain] = medians(arms, 101, |arm, _| arm.wake()?.chain())?;
     row("Record a dispatch, ns", &record);
     row("Run a chain through completion, ns a kernel", &chain);
 
     // wgpu cannot submit a compute pass twice.
-    let [host, chained, allocations] = medians(&mut arms[..2], 101, |arm, _| arm.replay(false))?;
-    let [_, independent, _] = medians(&mut arms[..2], 101, |arm, _| arm.replay(true))?;
+    let [host, chained, allocations] =
+        medians(&mut arms[..2], 101, |arm, _| arm.wake()?.replay(false))?;
+    let [_, independent, _] = medians(&mut arms[..2], 101, |arm, _| arm.wake()?.replay(true))?;
     row("Replay a 32-kernel graph, host ns a kernel", &host);
     row("Allocations in a replay", &allocations);
     row("32 chained kernels, ns a kernel", &chained);
     row("32 independent kernels, ns a kernel", &independent);
     row("Independent against chained, times faster", &[0, 1].map(|i| chained[i] / independent[i]));
-    let [round_trip] = medians(&mut arms[..2], 101, |arm, _| arm.round_trip())?;
+    let [round_trip] = medians(&mut arms[..2], 101, |arm, _| arm.wake()?.round_trip())?;
     row("Launch one graph and wait for it, µs", &round_trip);
 
     // Each round uploads other words than the last.
     let words =
         Vec::from_iter((0..UPLOAD_BYTES as u32 / 4 + 1024).map(|i| i.wrapping_mul(0x9e37_79b9)));
-    let [rate] =
-        medians(arms, 7, |arm, round| arm.upload(&words[round * 16..][..UPLOAD_BYTES / 4]))?;
+    let [rate] = medians(arms, 7, |arm, round| {
+        arm.wake()?.upload(&words[round * 16..][..UPLOAD_BYTES / 4])
+    })?;
     row("Upload 256 MiB, GiB/s", &rate);
     Ok(())
 }

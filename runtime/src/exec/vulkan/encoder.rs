@@ -31,17 +31,20 @@ pub(super) struct Encoder {
     push: Vec<u8>,
 }
 
-/// The pipeline stage in which a command runs, and how it may touch memory there.
+/// The pipeline stage in which a command runs.
 #[inline]
-fn scope(command: &Command<'_>) -> (Stages, AccessFlags) {
+pub(super) fn stage(command: &Command<'_>) -> Stages {
     match command {
-        Command::Dispatch(dispatch) => {
-            (Stages::COMPUTE_SHADER, backend::own::<Pipeline>(dispatch.kernel).access)
-        }
-        Command::Copy { .. } | Command::Fill { .. } => {
-            (Stages::TRANSFER, AccessFlags::TRANSFER_READ | AccessFlags::TRANSFER_WRITE)
-        }
+        Command::Dispatch(_) => Stages::COMPUTE_SHADER,
+        Command::Copy { .. } | Command::Fill { .. } => Stages::TRANSFER,
     }
+}
+
+/// Whichever of two kinds of access happen in these stages.
+#[inline]
+fn access(stages: Stages, shader: AccessFlags, transfer: AccessFlags) -> AccessFlags {
+    let within = |stage, access| if stages.contains(stage) { access } else { AccessFlags::empty() };
+    within(Stages::COMPUTE_SHADER, shader) | within(Stages::TRANSFER, transfer)
 }
 
 impl Encoder {
@@ -109,24 +112,21 @@ impl Encoder {
             .called("vkEndCommandBuffer")
     }
 
-    /// Orders the commands that come `next` after everything before them on the queue.
+    /// Orders what comes next, in the stages `next`, after everything before it on the queue.
     #[inline]
-    pub fn barrier(&mut self, next: &[Command<'_>]) {
-        let (mut stages, mut visible) = (Stages::empty(), AccessFlags::empty());
-        for (stage, access) in next.iter().map(scope) {
-            (stages, visible) = (stages | stage, visible | access);
-        }
-        self.depend(self.last, stages, visible);
-        self.last = stages;
+    pub fn barrier(&mut self, next: Stages) {
+        let shader =
+            AccessFlags::SHADER_READ | AccessFlags::SHADER_WRITE | AccessFlags::UNIFORM_READ;
+        let visible =
+            access(next, shader, AccessFlags::TRANSFER_READ | AccessFlags::TRANSFER_WRITE);
+        self.depend(self.last, next, visible);
+        self.last = next;
     }
 
     #[inline]
     fn depend(&mut self, from: Stages, to: Stages, visible: AccessFlags) {
         assert!(self.is_recording());
-        let within =
-            |stage, access| if from.contains(stage) { access } else { AccessFlags::empty() };
-        let written = within(Stages::COMPUTE_SHADER, AccessFlags::SHADER_WRITE)
-            | within(Stages::TRANSFER, AccessFlags::TRANSFER_WRITE);
+        let written = access(from, AccessFlags::SHADER_WRITE, AccessFlags::TRANSFER_WRITE);
         let barrier =
             [vk::MemoryBarrier::default().src_access_mask(written).dst_access_mask(visible)];
         // SAFETY: the buffer is being recorded, and each access belongs to its stages.
@@ -198,10 +198,6 @@ impl Encoder {
                         Value::Buffer { region, .. } => place.copy_from_slice(
                             &(region.memory::<Memory>().address + region.offset).to_le_bytes(),
                         ),
-                        // The usual size needs no call to `memcpy`.
-                        Value::Scalar { bytes, .. } if place.len() == 4 => {
-                            place.copy_from_slice(&bytes[..4])
-                        }
                         Value::Scalar { bytes, .. } => place.copy_from_slice(&bytes[..place.len()]),
                         Value::Bytes(bytes) => place.copy_from_slice(bytes),
                     }

@@ -23,8 +23,6 @@ pub(super) struct Pipeline {
     /// One for each parameter. The descriptors come first.
     pub slots: Vec<Slot>,
     pub push_bytes: usize,
-    /// How it may touch memory.
-    pub access: vk::AccessFlags,
 }
 
 impl backend::Kernel for Pipeline {}
@@ -47,13 +45,7 @@ impl Pipeline {
         check(&gpu.adapter, &reflection)?;
         limit_bindings(&gpu.adapter.limits, &mut reflection);
         let Reflection { analysis, slots, push_bytes, .. } = reflection;
-        let mut access = vk::AccessFlags::SHADER_READ | vk::AccessFlags::SHADER_WRITE;
-        // A barrier for uniforms empties a further cache, so only kernels that have them ask for it.
-        if slots.iter().any(|slot| matches!(slot, Slot::Descriptor { uniform: true, .. })) {
-            access |= vk::AccessFlags::UNIFORM_READ;
-        }
         let mut this = Self {
-            access,
             gpu: gpu.clone(),
             pipeline: vk::Pipeline::null(),
             layout: vk::PipelineLayout::null(),

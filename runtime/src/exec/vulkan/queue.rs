@@ -9,7 +9,7 @@ use ash::vk;
 use super::Checked;
 use super::clock::Stamp;
 use super::device::Gpu;
-use super::encoder::Encoder;
+use super::encoder::{Encoder, stage};
 use super::memory::Memory;
 use crate::exec::backend::{self, Command, Timeline as _};
 use crate::exec::{DeviceKind, Error, Result, lock};
@@ -122,7 +122,7 @@ impl backend::Queue for Queue {
 
     fn record(&mut self, command: &Command<'_>) -> Result<()> {
         let encoder = self.recording()?;
-        encoder.barrier(std::slice::from_ref(command));
+        encoder.barrier(stage(command));
         encoder.encode(command);
         Ok(())
     }
@@ -173,7 +173,9 @@ impl Program {
         // SAFETY: it is new.
         unsafe { encoder.begin(commands, vk::CommandBufferUsageFlags::SIMULTANEOUS_USE) }?;
         for independent in stages {
-            encoder.barrier(independent);
+            encoder.barrier(
+                independent.iter().map(stage).fold(Default::default(), |all, one| all | one),
+            );
             independent.iter().for_each(|command| encoder.encode(command));
         }
         encoder.end()?;
