@@ -1,7 +1,10 @@
 //! How a GLSL kernel's interface becomes its arguments, and what a device refuses to load.
 
+use std::process::Command;
+
 use hrx::exec::{Arg, Artifact, Parameter, Result, args};
 use hrx_conformance::refused;
+use hrx_test_support::{Run, built, repository};
 
 use crate::{Lab, request};
 
@@ -97,4 +100,19 @@ fn a_kernel_that_needs_too_much_is_not_loaded() -> Result<()> {
     let clock = "#extension GL_EXT_shader_realtime_clock : require\nvoid main() { clockRealtime2x32EXT(); }";
     refused!(load(clock), MissingFeature { .. });
     Ok(())
+}
+
+/// As a doctest it is only compiled, because it needs a bundle.
+#[test]
+fn the_readmes_example_runs() {
+    let lab = Lab::new();
+    let readme = std::fs::read_to_string(repository().join("README.md")).unwrap();
+    let (_, rest) = readme.split_once("```rust,no_run\n").unwrap();
+    let source = lab.world.write("example.rs", rest.split_once("```").unwrap().0);
+    let library = built("libhrx.rlib");
+    Command::new("rustc")
+        .args(["--edition=2024", &format!("--extern=hrx={}", library.display()), "-L"])
+        .args([library.with_file_name("deps"), source, "-o".into(), lab.world.path("example")])
+        .ok();
+    lab.world.command(lab.world.path("example")).env("HRX_OFFLINE", "1").ok();
 }

@@ -104,7 +104,8 @@ impl Stream {
         Ok(())
     }
 
-    /// Queues a graph and starts it. It reads what its buffers hold when its turn comes.
+    /// Queues a graph and starts it. It reads what its buffers hold when its turn comes, and is
+    /// kept at least until the next [`flush`](Self::flush), event or wait.
     pub fn launch(&mut self, graph: &Graph) -> Result<()> {
         if graph.0.device != self.device.0.id {
             return Err(Error::ForeignDevice { what: "graph" });

@@ -14,7 +14,7 @@ use super::memory::Memory;
 use crate::exec::backend::{self, Command, Timeline as _};
 use crate::exec::{DeviceKind, Error, Result, lock};
 
-/// A wait polls for this long first, which is about what sleeping in the driver adds.
+/// A wait polls for this long first: sleeping in the driver doubles the time of a short job.
 const SPIN: Duration = Duration::from_micros(150);
 
 pub(super) struct Queue {
