@@ -1,4 +1,5 @@
-# Pushing a tag such as portable-0.1.0 releases that recipe at that version. See docs/releasing.md.
+# Pushing a tag such as portable-0.1.0 releases that recipe at that version, and one such as
+# hrx-0.1.0 releases the two commands. See docs/releasing.md.
 name: Release
 
 on:
@@ -12,6 +13,7 @@ env:
 
 jobs:
   build:
+    if: ${{ !startsWith(github.ref_name, 'hrx-') }}
     # The check loads the libraries, so the runner's glibc must be as new as the recipe's image's.
     runs-on: ${{ startsWith(github.ref_name, 'native-') && 'ubuntu-26.04' || 'ubuntu-24.04' }}
     permissions:
@@ -44,9 +46,33 @@ jobs:
           path: dist
           if-no-files-found: error
 
+  commands:
+    if: startsWith(github.ref_name, 'hrx-')
+    runs-on: ubuntu-24.04
+    # Programs linked on Debian 12 run with glibc 2.34; linked on the runner, they would need 2.39.
+    container: docker.io/library/rust:1.95-bookworm
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
+        with:
+          persist-credentials: false
+      - name: Compile and pack the commands
+        run: |
+          cargo build --release --locked --package hrx-runtime --package hrx-bundle
+          ci/commands dist
+      - name: Require the tag to name their version
+        run: test -f "dist/$TAG-x86_64-linux.tar.gz"
+      - uses: actions/upload-artifact@b7c566a772e6b6bfb58ed0dc250532a479d7789f # v6.0.0
+        with:
+          name: release
+          path: dist
+          if-no-files-found: error
+
   # The only job that may write runs none of the repository's code.
   publish:
-    needs: build
+    needs: [build, commands]
+    if: ${{ !cancelled() && contains(needs.*.result, 'success') }}
     runs-on: ubuntu-24.04
     permissions:
       contents: write

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use hrx::Digest;
-use hrx::internal::IoContext;
+use hrx::internal::{IoContext, user_dir};
 use serde::Serialize;
 
 use crate::files;
@@ -47,9 +47,7 @@ impl Cache {
     pub fn open(store: Option<PathBuf>) -> crate::Result<Self> {
         let root = match env::var_os("HRX_BUILD_DIR").filter(|value| !value.is_empty()) {
             Some(root) => PathBuf::from(root),
-            None => {
-                directories::BaseDirs::new().ok_or(NoCacheError)?.cache_dir().join("hrx-bundle")
-            }
+            None => user_dir("XDG_CACHE_HOME", ".cache").ok_or(NoCacheError)?.join("hrx-bundle"),
         };
         let root = std::path::absolute(&root).doing("find", &root)?;
         let store = Store::new(store.unwrap_or_else(|| root.join("inputs-v1")));

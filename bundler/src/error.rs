@@ -12,6 +12,8 @@ pub enum Error {
     #[error(transparent)]
     Recipe(#[from] crate::recipe::RecipeError),
     #[error(transparent)]
+    Init(#[from] crate::init::InitError),
+    #[error(transparent)]
     Input(#[from] crate::inputs::InputError),
     #[error(transparent)]
     Unpack(#[from] crate::archive::UnpackError),

@@ -11,6 +11,7 @@ mod error;
 mod evidence;
 mod files;
 mod image;
+mod init;
 mod inputs;
 mod interrupt;
 mod keys;
@@ -33,7 +34,11 @@ use crate::error::{Error, Result};
 
 /// Build native libraries in a pinned container, pack them byte-identically and sign the manifest
 #[derive(Parser)]
-#[command(name = "hrx-bundle", version)]
+#[command(
+    name = "hrx-bundle",
+    version,
+    after_help = "Example:\n  hrx-bundle build portable --out stage\n  hrx-bundle pack stage --out dist"
+)]
 struct Cli {
     /// Show no notes and no progress
     #[arg(long, short, global = true)]

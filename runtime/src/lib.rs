@@ -29,8 +29,12 @@ mod location;
 mod lock;
 #[doc(hidden)]
 pub mod manifest;
+#[cfg(feature = "cli")]
+mod manual;
 mod pin;
 mod prepare;
+#[cfg(all(test, feature = "pin"))]
+mod schemas;
 mod settings;
 mod store;
 #[cfg(feature = "cli")]
@@ -61,8 +65,14 @@ pub mod internal {
     pub use crate::files::{read_limited, replace};
     pub use crate::host::{check as check_host, is_noexec};
     pub use crate::loader::find_host_library;
-    pub use crate::pin::{PIN_FILE, find_pin};
-    pub use crate::store::{Installed, Store, gc};
+    #[cfg(feature = "cli")]
+    pub use crate::manual::Manual;
+    #[cfg(feature = "pin")]
+    pub use crate::pin::file::{PIN_FILE, find_pin};
+    pub use crate::settings::user_dir;
+    #[cfg(feature = "pin")]
+    pub use crate::store::gc;
+    pub use crate::store::{Installed, Store};
     pub use crate::trust::{TrustStore, TrustedKey};
     pub use crate::unverified::Override;
 

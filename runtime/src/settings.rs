@@ -4,8 +4,6 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use directories::BaseDirs;
-
 use crate::error::{Error, Result};
 use crate::location::Location;
 use crate::text;
@@ -31,19 +29,16 @@ impl Settings {
     /// Reads `HRX_CACHE_DIR`, `HRX_SYSTEM_DIR`, `HRX_CONFIG_DIR`, `HRX_OFFLINE`,
     /// `HRX_ALWAYS_HASH`, `HRX_MIRROR` and `HRX_HTTP_TIMEOUT`.
     pub fn from_env() -> Result<Self> {
-        let base = BaseDirs::new();
-        let under = |known: fn(&BaseDirs) -> &Path, name: &str| {
-            let fallback = || Path::new(NO_HOME).join(name);
-            base.as_ref().map_or_else(fallback, |base| known(base).to_owned()).join("hrx")
+        let under = |variable, name| {
+            user_dir(variable, name).unwrap_or_else(|| Path::new(NO_HOME).join(name)).join("hrx")
         };
         let mirrors = variable("HRX_MIRROR").unwrap_or_default();
         let mirrors = mirrors.split([',', '\n']).filter(|base| !base.trim().is_empty());
         Ok(Self {
-            cache_dir: path("HRX_CACHE_DIR")
-                .unwrap_or_else(|| under(BaseDirs::cache_dir, ".cache")),
+            cache_dir: path("HRX_CACHE_DIR").unwrap_or_else(|| under("XDG_CACHE_HOME", ".cache")),
             system_dir: path("HRX_SYSTEM_DIR").unwrap_or_else(|| SYSTEM_DIR.into()),
             config_dir: path("HRX_CONFIG_DIR")
-                .unwrap_or_else(|| under(BaseDirs::config_dir, ".config")),
+                .unwrap_or_else(|| under("XDG_CONFIG_HOME", ".config")),
             offline: switch("HRX_OFFLINE")?,
             always_hash: switch("HRX_ALWAYS_HASH")?,
             mirrors: mirrors.map(Location::parse).collect::<Result<_>>()?,
@@ -98,6 +93,12 @@ impl Settings {
         self.always_hash = true;
         self
     }
+}
+
+/// The XDG base directory that `variable` names, or else `name` in the user's home.
+pub fn user_dir(variable: &str, name: &str) -> Option<PathBuf> {
+    let named = env::var_os(variable).map(PathBuf::from).filter(|dir| dir.is_absolute());
+    named.or_else(|| Some(env::home_dir()?.join(name)))
 }
 
 pub(crate) fn absolute(path: &Path) -> PathBuf {

@@ -54,6 +54,7 @@ impl fmt::Display for Size {
 }
 
 /// `text` with `\n` as its only line end, and plain spaces and quotes for typographic ones.
+#[cfg(any(feature = "pin", feature = "exec"))]
 pub(crate) fn plain(text: &str) -> String {
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     text.replace('\r', "\n").replace('\u{a0}', " ").replace(['\u{201c}', '\u{201d}'], "\"")

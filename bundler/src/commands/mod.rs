@@ -3,6 +3,7 @@
 mod build;
 mod diff;
 mod fetch;
+mod init;
 mod keygen;
 mod lock;
 mod notices;
@@ -16,6 +17,7 @@ use hrx::internal::terminal::Outcome;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    Init(init::Args),
     Keygen(keygen::Args),
     Lock(lock::Args),
     Fetch(fetch::Args),
@@ -26,11 +28,14 @@ pub enum Command {
     Rebuild(rebuild::Args),
     Diff(diff::Args),
     Notices(notices::Args),
+    #[command(flatten)]
+    Manual(hrx::internal::Manual),
 }
 
 impl Command {
     pub fn run(self) -> Outcome {
         match self {
+            Self::Init(args) => init::run(args),
             Self::Keygen(args) => keygen::run(args),
             Self::Lock(args) => lock::run(args),
             Self::Fetch(args) => fetch::run(args),
@@ -41,6 +46,7 @@ impl Command {
             Self::Rebuild(args) => rebuild::run(args),
             Self::Diff(args) => diff::run(args),
             Self::Notices(args) => notices::run(args),
+            Self::Manual(manual) => manual.run::<crate::Cli>(),
         }
     }
 }

@@ -18,7 +18,7 @@ use hrx::Digest;
 use self::error::Failure;
 pub use self::error::InputError;
 pub use self::fetch::Fetcher;
-pub use self::pin::pin;
+pub use self::pin::{pin, require_network};
 pub use self::store::Store;
 use crate::recipe::Locked;
 use crate::recipe::format::Address;

@@ -58,7 +58,7 @@ pub fn pin(project: &Project, cache: &Cache, update: bool) -> crate::Result<Vec<
     Ok(changed)
 }
 
-fn require_network(what: String) -> crate::Result<()> {
+pub fn require_network(what: String) -> crate::Result<()> {
     if hrx::Settings::from_env()?.is_offline() {
         Err(InputError::LockOffline { what }.into())
     } else {

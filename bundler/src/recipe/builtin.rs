@@ -16,6 +16,11 @@ pub fn names() -> impl Iterator<Item = &'static str> {
     stems.filter(|stem| !stem.contains('/'))
 }
 
+/// The content of the carried file at `path`.
+pub fn file(path: &str) -> &'static [u8] {
+    FILES.iter().find(|(name, ..)| *name == path).expect("the file is in the package").2
+}
+
 /// Writes the files into the cache, and returns the path of the recipe called `name`.
 pub fn unpack(name: &str, cache: &Cache) -> crate::Result<PathBuf> {
     let tree: Tree = FILES

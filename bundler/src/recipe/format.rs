@@ -13,6 +13,7 @@ use super::text::{
 
 /// What a bundle is made of, and how.
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Recipe {
     /// The format's version, which was checked before the rest was read.
@@ -59,6 +60,7 @@ fn default_epoch() -> u32 {
 
 /// What the libraries may need from the machine that runs them.
 #[derive(Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Host {
     /// Sonames.
@@ -72,6 +74,7 @@ pub struct Host {
 
 /// One input. It has exactly one of `url`, `pool`, `crate` and `path`.
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Source {
     /// What components and series call it.
@@ -80,13 +83,17 @@ pub struct Source {
     pub version: Option<Line>,
     /// Its project's page.
     pub homepage: Option<Url>,
+    /// Its HTTP or HTTPS address.
     url: Option<Url>,
+    /// Its path in the archive of the image's distribution.
     pool: Option<InnerPath>,
+    /// A package of cargo's registry, as `name@version`.
     #[serde(rename = "crate")]
     krate: Option<Crate>,
     /// A local file or directory.
     pub path: Option<PathBuf>,
     /// The digest that a download must have.
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
     pub sha256: Option<Digest>,
     /// Its licence.
     pub license: Option<License>,
@@ -158,6 +165,7 @@ impl fmt::Display for Address {
 
 /// One build, cached by its inputs.
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Component {
     /// Its name.
@@ -186,6 +194,7 @@ pub struct Component {
 
 /// A library that the runtime may load.
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Library {
     /// Its path in the bundle.
@@ -204,6 +213,7 @@ pub struct Library {
 
 /// A toolchain: an optional base image, with packages on top.
 #[derive(Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Image {
     /// The format's version, which was checked before the rest was read.
@@ -240,6 +250,7 @@ fn default_components() -> Vec<Name> {
 
 /// A processor, by the name that Debian and OCI share.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Architecture {
     /// x86-64.
@@ -277,6 +288,7 @@ impl Architecture {
 
 /// The patches of one component, in order.
 #[derive(Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Series {
     /// The format's version, which was checked before the rest was read.
@@ -288,6 +300,7 @@ pub struct Series {
 
 /// One entry of a series.
 #[derive(Clone, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Patch {
     /// Its path beside the series, or inside the source that `from` names.
@@ -295,6 +308,7 @@ pub struct Patch {
     /// The source archive that holds it.
     pub from: Option<Name>,
     /// Its digest, which a patch from an archive must state.
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
     pub sha256: Option<Digest>,
     /// Whose work it is, which a patch from an archive must state.
     pub credit: Option<Line>,
@@ -310,6 +324,7 @@ pub struct Patch {
 
 /// Whether a bundle can do without a patch.
 #[derive(Clone, Copy, PartialEq, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Need {
     /// It is there for correctness or for a feature.
@@ -320,6 +335,7 @@ pub enum Need {
 
 /// Where a patch stands with the upstream project.
 #[derive(Clone, Copy, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Upstream {
     /// It has not been offered.

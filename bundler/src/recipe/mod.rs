@@ -3,12 +3,14 @@
 //! In a checkout those lie wherever the recipe says. A bundle and a source archive carry them at
 //! fixed places under [`CARRIED`], so that no path of the publisher's machine matters.
 
-mod builtin;
+pub mod builtin;
 mod check;
 mod document;
 mod error;
 pub mod format;
 pub mod lock;
+#[cfg(test)]
+mod schemas;
 pub mod text;
 
 use std::collections::BTreeMap;

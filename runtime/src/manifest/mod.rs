@@ -27,6 +27,7 @@ pub fn host_platform() -> String {
 
 /// A release's manifest.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Manifest {
     /// The format's number.
     pub schema: u64,
@@ -53,6 +54,7 @@ pub struct Manifest {
 
 /// A shared library in a bundle.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct LibraryEntry {
     /// Its file, or a link to it.
     pub path: String,
@@ -72,6 +74,7 @@ pub struct LibraryEntry {
 
 /// What a bundle needs of the machine that loads it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct HostNeeds {
     /// The oldest glibc that works, such as `2.34`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -91,6 +94,7 @@ pub fn dotted(version: &str) -> Option<Vec<u32>> {
 
 /// A directory, link or file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Entry {
     /// Its path from the bundle's root, with `/` between components.
     pub path: String,
@@ -101,6 +105,7 @@ pub struct Entry {
 
 /// The type of an entry, with what is recorded for that type.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(tag = "type", rename_all = "lowercase")]
 pub enum Kind {
     /// A directory.
@@ -147,6 +152,7 @@ pub fn find<'a>(entries: &'a [Entry], path: &str) -> Option<&'a Entry> {
 
 /// The `.tar.zst` of a release.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Archive {
     /// Its file name. It lies beside the manifest.
     pub file: String,
@@ -166,6 +172,7 @@ pub struct Archive {
 
 /// The compressor that made an archive.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Compressor {
     /// Always `zstd`.
     pub name: String,
@@ -177,6 +184,7 @@ pub struct Compressor {
 
 /// One independent zstd frame.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Frame {
     /// Its compressed length.
     pub size: u64,

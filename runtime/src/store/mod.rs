@@ -4,6 +4,7 @@
 //! else here is a hint that may be lost.
 
 mod check;
+#[cfg(feature = "pin")]
 pub mod gc;
 mod notes;
 mod staging;

@@ -15,6 +15,7 @@ const PIN: &str = "pin-";
 pub(super) const USED: &str = "used";
 
 /// A pin that was used with this store, and the digest that it held then.
+#[cfg_attr(not(feature = "pin"), expect(dead_code))]
 pub(super) struct KnownPin {
     pub(super) note: PathBuf,
     pub(super) path: PathBuf,
@@ -51,6 +52,7 @@ impl Store {
         );
     }
 
+    #[cfg_attr(not(feature = "pin"), expect(dead_code))]
     pub(super) fn pins(&self) -> Vec<KnownPin> {
         let parse = |note: PathBuf| {
             note.file_name()?.as_bytes().strip_prefix(PIN.as_bytes())?;

@@ -54,6 +54,8 @@ enum Command {
     Trust(trust::Command),
     #[command(flatten)]
     Exec(exec::Command),
+    #[command(flatten)]
+    Manual(hrx::internal::Manual),
     #[command(name = child::COMMAND, hide = true)]
     Child(child::Args),
 }
@@ -73,6 +75,7 @@ fn main() -> ExitCode {
         Command::Gc(args) => gc::run(args, &context),
         Command::Trust(command) => trust::run(command),
         Command::Exec(command) => exec::run(command, &context),
+        Command::Manual(manual) => manual.run::<Cli>(),
         Command::Child(args) => child::run(args, &context),
     })
 }

@@ -117,7 +117,7 @@ fn create_for_all(dir: &Path) -> hrx::Result<()> {
 /// Prints the manifest's path. Nothing is installed, and the release may be for another platform.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  \
-    hrx download https://example.com/portable-1.0.0-x86_64-linux.json --key release.pub --out hrx-mirror")]
+    hrx download https://example.com/portable-1.0.0-x86_64-linux.json --key release.pub --out usb")]
 pub struct DownloadArgs {
     #[command(flatten)]
     wanted: Wanted,

@@ -25,7 +25,7 @@ pub enum Command {
     Compile(compile::Args),
     Run(run::Args),
     /// Show and compare compile reports
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example:\n  hrx report diff before.json after.json")]
     Report(report::Command),
     Selftest(selftest::Args),
 }

@@ -1,4 +1,4 @@
-//! `hrx.toml`: the bundle that a project uses.
+//! `hrx.toml`: reading, writing and finding a pin's file.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -7,6 +7,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use super::Pin;
 use crate::error::{Error, IoContext, Result};
 use crate::location::Location;
 use crate::{Digest, PublicKey, files, limits, text};
@@ -16,38 +17,28 @@ const FORMAT: u64 = 1;
 /// The name of a pin's file.
 pub const PIN_FILE: &str = "hrx.toml";
 
+/// The bundle that a project uses.
 #[derive(Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
-struct Fields {
+pub(crate) struct Fields {
+    /// The format's version.
     #[serde(default)]
     format: u64,
+    /// The bundle's name, for people to read.
     #[serde(skip_serializing_if = "Option::is_none")]
     name: Option<String>,
+    /// The bundle's version, for people to read.
     #[serde(skip_serializing_if = "Option::is_none")]
     version: Option<String>,
+    /// The manifest's URL, or its path from this file's directory.
     manifest: String,
+    /// The digest of the manifest.
     sha256: Digest,
+    /// The minisign public key that updates must be signed with.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
     key: Option<PublicKey>,
-}
-
-/// A manifest's location and digest, and the key for updates, as `hrx prepare --save` writes them.
-///
-/// An application embeds its pin, and so gets the same bytes wherever it runs:
-///
-/// ```no_run
-/// # macro_rules! include_str { ($path:literal) => { "" } }
-/// let pin: hrx::Pin = include_str!("../hrx.toml").parse()?;
-/// let bundle = hrx::Request::pinned(&pin).prepare()?;
-/// # Ok::<(), hrx::Error>(())
-/// ```
-#[derive(Clone, Debug)]
-pub struct Pin {
-    pub(crate) location: Location,
-    pub(crate) digest: Digest,
-    pub(crate) key: Option<PublicKey>,
-    pub(crate) name: Option<String>,
-    pub(crate) version: Option<String>,
 }
 
 impl Pin {
@@ -64,11 +55,6 @@ impl Pin {
         };
         let pin = Self::decode(&text, location)?;
         Ok(Self { location: pin.location.relative_to(path.parent().unwrap_or(path)), ..pin })
-    }
-
-    /// The digest of the pinned manifest.
-    pub fn digest(&self) -> Digest {
-        self.digest
     }
 
     fn decode(text: &str, location: String) -> Result<Self> {
