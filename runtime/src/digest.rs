@@ -48,6 +48,8 @@ impl FromStr for Digest {
 
     fn from_str(text: &str) -> Result<Self> {
         let text = crate::text::trim(text);
+        // A URL in the wrong place may hold a login.
+        let text = if text.starts_with("http") { "<URL>" } else { text };
         let lower = text.to_ascii_lowercase();
         let bare = lower.strip_prefix("sha256:").unwrap_or(&lower);
         let first = bare.split_whitespace().next();

@@ -39,7 +39,7 @@ pub enum Error {
 
     /// A location cannot be used, for `reason`. It is not repeated, since it may hold a password.
     #[error(
-        "the location cannot be used: {reason}\nhint: give a path, or an http, https or file URL of the manifest, with any `/`, `?` or `#` in a password percent-encoded"
+        "the location cannot be used: {reason}\nhint: give a path, or an http, https or file URL with any `/`, `?`, `#` or `,` in its password percent-encoded"
     )]
     #[non_exhaustive]
     InvalidLocation { reason: &'static str },
@@ -247,12 +247,12 @@ pub enum Error {
     HostTooOld { name: String, library: &'static str, needed: String, found: String },
 
     /// The install needs `needed` bytes at `path`, where `free` are free.
-    #[error("the bundle needs {} in {}, where {} is free\nhint: free some space with `hrx gc`, or set HRX_CACHE_DIR to a larger disk", Size(*needed), path.display(), Size(*free))]
+    #[error("the bundle needs {} in {}, where {} is free\nhint: free some space (`hrx gc` may help), or choose a larger disk: with HRX_CACHE_DIR, or for `hrx download` with `--out`", Size(*needed), path.display(), Size(*free))]
     #[non_exhaustive]
     NoSpace { path: PathBuf, needed: u64, free: u64 },
 
     /// `path`, in an installed bundle, is not as its manifest says.
-    #[error("the installed bundle is damaged: {} {problem}\nhint: run `hrx prepare` with the release at hand to repair it", path.display())]
+    #[error("the installed bundle is damaged: {} {problem}\nhint: repair it with `hrx prepare MANIFEST --key KEY`, or with a bare `hrx prepare` where hrx.toml pins it", path.display())]
     #[non_exhaustive]
     Damaged { path: PathBuf, problem: &'static str },
 
@@ -317,7 +317,9 @@ pub enum NetworkFault {
 impl NetworkFault {
     fn hint(&self) -> &'static str {
         match self {
-            Self::Status(401 | 403) => "give a login for this host in the URL or in ~/.netrc",
+            Self::Status(401 | 403) => {
+                "give a login for this host in the URL or in ~/.netrc; if there is one, it was refused"
+            }
             Self::Status(407) | Self::InvalidProxy(_) => {
                 "set https_proxy and http_proxy to http://USER:PASSWORD@HOST:PORT"
             }

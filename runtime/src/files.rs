@@ -76,6 +76,16 @@ pub(crate) fn sync(path: &Path) -> Result<()> {
     }
 }
 
+/// Fails if the filesystem that holds `dir` has fewer than `needed` bytes free.
+pub(crate) fn require_space(dir: &Path, needed: u64) -> Result<()> {
+    // Some network filesystems report no blocks at all.
+    let known = rustix::fs::statvfs(dir).ok().filter(|disk| disk.f_blocks > 0);
+    match known.map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize)) {
+        Some(free) if free < needed => Err(Error::NoSpace { path: dir.to_owned(), needed, free }),
+        _ => Ok(()),
+    }
+}
+
 /// How long ago `path` was last written, if that can be told.
 pub(crate) fn age(path: &Path) -> Option<std::time::Duration> {
     let modified = fs::symlink_metadata(path).and_then(|meta| meta.modified()).ok()?;

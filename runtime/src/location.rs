@@ -35,6 +35,8 @@ impl Location {
         else {
             return if text.is_empty() {
                 invalid("it is empty")
+            } else if is_mistyped_url(text) {
+                invalid("it looks like a URL, but does not start with http:// or https://")
             } else {
                 Ok(Self::Path(text.into()))
             };
@@ -122,6 +124,15 @@ impl Url {
         }
         Location::Url(Self { public, ..self.clone() })
     }
+}
+
+/// Whether `text` was meant as a URL. As a path it would be printed, login and all.
+fn is_mistyped_url(text: &str) -> bool {
+    let first = text.split('/').next().unwrap_or_default().to_ascii_lowercase();
+    let has_login = first.split_once(':').is_some_and(|(_, rest)| rest.contains('@'));
+    let has_scheme = text.contains("://")
+        || matches!(first.as_str(), "http" | "https" | "http:" | "https:") && text.contains(':');
+    !text.starts_with(['/', '.']) && (has_login || has_scheme)
 }
 
 pub(crate) fn percent_decode(text: &str) -> Vec<u8> {

@@ -7,6 +7,8 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use crate::event::Reporter;
+
 /// The outcome of asking for an exclusive lock without waiting.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Attempt {
@@ -26,6 +28,37 @@ pub(crate) fn try_exclusive(file: &File) -> Attempt {
 /// Whether `path` still names the open `file`.
 pub(crate) fn still_at(file: &File, path: &Path) -> bool {
     matches!((file.metadata(), fs::metadata(path)), (Ok(open), Ok(named)) if open.ino() == named.ino())
+}
+
+/// Takes a shared lock, unless that takes longer than `patience`: anyone who can read a file can
+/// hold its lock for ever.
+pub(crate) fn share(file: &File, patience: Duration) {
+    let start = Instant::now();
+    while matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock))
+        && start.elapsed() < patience
+    {
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+/// A `keep_waiting` for [`LockFile::acquire`], which says what the holder of `path` is `doing`.
+pub(crate) fn patiently(
+    reporter: &Reporter,
+    path: &Path,
+    doing: String,
+    patience: Duration,
+) -> impl FnMut(Duration) -> bool {
+    let mut notice = Duration::from_secs(1);
+    move |waited| {
+        if waited > notice && waited < patience {
+            reporter.note(format_args!(
+                "waiting for another process that is {doing} (it holds {})",
+                path.display()
+            ));
+            notice += Duration::from_secs(30);
+        }
+        waited < patience
+    }
 }
 
 /// A lock file, which is removed when the lock is released.

@@ -33,7 +33,13 @@ impl Settings {
             user_dir(variable, name).unwrap_or_else(|| Path::new(NO_HOME).join(name)).join("hrx")
         };
         let mirrors = variable("HRX_MIRROR").unwrap_or_default();
-        let mirrors = mirrors.split([',', '\n']).filter(|base| !base.trim().is_empty());
+        let mirrors = mirrors.replace(" http://", ",http://").replace(" https://", ",https://");
+        let mirrors = mirrors.split([',', '\n']).map(text::trim).filter(|base| !base.is_empty());
+        let mirrors = mirrors.map(Location::parse).collect::<Result<_>>().map_err(|_| {
+            Error::InvalidLocation {
+                reason: "HRX_MIRROR holds a URL that is malformed or of another scheme",
+            }
+        });
         Ok(Self {
             cache_dir: path("HRX_CACHE_DIR").unwrap_or_else(|| under("XDG_CACHE_HOME", ".cache")),
             system_dir: path("HRX_SYSTEM_DIR").unwrap_or_else(|| SYSTEM_DIR.into()),
@@ -41,7 +47,7 @@ impl Settings {
                 .unwrap_or_else(|| under("XDG_CONFIG_HOME", ".config")),
             offline: switch("HRX_OFFLINE")?,
             always_hash: switch("HRX_ALWAYS_HASH")?,
-            mirrors: mirrors.map(Location::parse).collect::<Result<_>>()?,
+            mirrors: mirrors?,
             idle_limit: seconds("HRX_HTTP_TIMEOUT")?.unwrap_or(Duration::from_secs(120)),
         })
     }

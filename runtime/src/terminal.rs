@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{LazyLock, Mutex, PoisonError};
@@ -62,8 +63,16 @@ pub fn json(value: &impl Serialize) {
     }
 }
 
-fn write_out(text: String) {
-    match writeln!(io::stdout(), "{text}") {
+/// Prints a path as the result. A program that reads it gets its very bytes.
+pub fn path(path: &Path) {
+    match io::stdout().is_terminal() {
+        true => out(path.display()),
+        false => write_out(path.as_os_str().as_encoded_bytes()),
+    }
+}
+
+fn write_out(line: impl AsRef<[u8]>) {
+    match io::stdout().write_all(&[line.as_ref(), b"\n"].concat()) {
         // A reader that has gone, such as `head`, has all that it wanted.
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => fail_output(error),
         _ => {}

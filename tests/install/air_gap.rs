@@ -162,3 +162,31 @@ fn the_system_store_is_read_and_never_written() {
     assert_eq!(listing(), before);
     world.holds_only(&[]);
 }
+
+#[test]
+fn a_url_names_the_release_that_was_carried_into_the_system_store() {
+    let world = World::new();
+    let release = world.small("1.0.0");
+    world.prepare("dist").arg("--system").ok();
+    world.keygen("other");
+    let url = Server::honest(&world).url(&release);
+    let verify = |key| {
+        let variables =
+            [("HRX_OFFLINE", "1"), ("HRX_BUNDLE_MANIFEST", &url), ("HRX_BUNDLE_KEY", key)];
+        world.hrx(&["verify"]).envs(variables).run()
+    };
+    verify("key.pub").exits(0);
+    verify("other.pub").exits(1).says(&["is not installed"]);
+}
+
+#[test]
+fn downloads_into_one_directory_take_turns() {
+    let world = World::new();
+    let release = world.small("1.0.0");
+    let server =
+        Server::start(&world, |_, _, reply| reply.pace = std::time::Duration::from_millis(30));
+    let args = ["download", &server.url(&release), "--key", "key.pub", "--out", "mirror"];
+    std::thread::scope(|scope| (0..4).for_each(|_| _ = scope.spawn(|| world.hrx(&args).ok())));
+    assert_eq!(server.archive_requests().len(), 1);
+    assert_eq!(world.names("mirror"), world.names("dist"));
+}

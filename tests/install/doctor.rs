@@ -101,3 +101,9 @@ fn an_unverified_build_is_announced_and_verifies_nothing() {
         }
     }
 }
+
+#[test]
+fn a_local_build_with_no_libraries_is_a_problem() {
+    let world = World::new();
+    world.hrx(&["doctor"]).env("HRX_RUNTIME_DIR", ".").run().exits(1).says(&["holds no library"]);
+}

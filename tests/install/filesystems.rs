@@ -87,6 +87,8 @@ fn too_little_space_is_said_before_the_download() {
         server.url(&release)
     );
     world.with_mounts(&script).fails(&["needs 5.9 MiB", "where 1.0 MiB is free"]);
+    let script = script.replace("mkdir", "mkdir -p").replace("prepare", "download --out cache");
+    world.with_mounts(&script).fails(&["needs 2.9 MiB", "where 1.0 MiB is free"]);
     assert!(server.archive_requests().is_empty());
 }
 
@@ -167,4 +169,41 @@ fn as_root_users_of_one_group_share_a_cache() {
     world.as_user(1001, &["verify"]).ok().says(&["demo 2.0.0"]);
     world.as_user(1003, &["gc", "0"]).ok().says(&["removed demo 1.0.0"]);
     world.holds_only(&[&new]);
+}
+
+#[test]
+fn a_pipe_or_a_lock_that_is_never_released_does_not_hang() {
+    let world = World::new();
+    let release = world.small("1.0.0");
+    let limited = |args: &[&str]| world.wrapped(&["timeout", "60"], args);
+    let root = world.prepare(release.location()).ok().path();
+    let held = std::fs::File::open(root.with_file_name("manifest.json")).unwrap();
+    held.lock().unwrap();
+    assert_eq!(limited(&["path"]).ok().path(), root);
+
+    std::fs::remove_dir_all(world.path("cache")).unwrap();
+    std::fs::remove_file(release.archive()).unwrap();
+    world.command("mkfifo").arg(release.archive()).arg("dist/a.json").ok();
+    limited(&["prepare", "dist", "--sha256", &release.digest()]).fails(&[".tar.zst: it is a pipe"]);
+}
+
+#[test]
+fn a_cache_whose_path_is_not_utf8_is_printed_as_it_is() {
+    let world = World::new();
+    world.libraries();
+    let script = r#"export HRX_CACHE_DIR=$(printf 'caf\351')
+        test -d "$("$0" prepare dist --key key.pub)"; test -d "$("$0" path)"; "$0" verify --load"#;
+    world.wrapped(&["sh", "-ec", script], &[]).ok().says(&["libtop.so"]);
+}
+
+#[test]
+fn as_root_a_closed_directory_is_not_called_empty() {
+    let world = World::new();
+    world.prepare(world.small("1.0.0").location()).ok();
+    ["cache", "dist"].iter().for_each(|dir| chmod(world.path(dir), 0o700));
+    for (args, code) in
+        [(&["path"][..], 1), (&["list"], 0), (&["gc"], 1), (&["prepare", "dist"], 1)]
+    {
+        world.as_user(1234, args).run().exits(code).says(&["Permission denied"]);
+    }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use hrx_test_support::server::{Server, Then};
 use hrx_test_support::{Release, Run, World};
 
-use crate::samples::{KIB, Samples, files_below};
+use crate::samples::{KIB, Samples, files_below, flip};
 
 /// Ten frames of 100 KiB.
 pub fn ten_frames(world: &World) -> Release {
@@ -244,4 +244,83 @@ fn secrets_in_a_url_are_sent_but_never_printed_or_stored() {
             "{path:?}"
         );
     }
+}
+
+#[test]
+fn a_url_that_is_mistyped_or_misplaced_keeps_its_secret() {
+    let world = World::new();
+    let base = Server::honest(&world).base;
+    let url = &format!("{}/b/a.json", base.replace("://", "://me:hunter2@"));
+    let offline = |args: &[&str], name, value: &str| {
+        world.hrx(args).env("HRX_OFFLINE", "1").env(name, value).run()
+    };
+    let (quoted, spaced) = (format!("<{url}>"), format!("{base}/a {url}"));
+    let mut runs = vec![
+        offline(&["list"], "HRX_MIRROR", &url.replace("http", "ftp")).says(&["HRX_MIRROR"]),
+        offline(&["path"], "HRX_BUNDLE_MANIFEST", &quoted).says(&["HRX_BUNDLE_MANIFEST"]),
+        world.prepare("a.json").env("HRX_MIRROR", spaced).run().says(&[&format!("{base}/b/")]),
+    ];
+    for args in [
+        &["prepare", &url["http://".len()..]][..],
+        &["prepare", &url.replace("//", "/")],
+        &["prepare", "a.json", "--key", url],
+        &["prepare", "--sha256", url],
+        &["verify", url],
+        &[url],
+    ] {
+        runs.push(offline(args, "HRX_MIRROR", "").says(&["URL"]));
+    }
+    assert!(runs.iter().all(|ran| ran.code != 0 && !ran.mentions("hunter")), "{runs:#?}");
+}
+
+#[test]
+fn a_netrc_file_is_read_as_curl_reads_it() {
+    let world = World::new();
+    let release = world.small("1.0.0");
+    let server = Server::honest(&world);
+    let sent = |netrc: &[u8]| {
+        world.write("home/.netrc", netrc);
+        world.prepare(&server.url(&release)).ok();
+        server.seen().pop().unwrap().header("authorization").map(str::to_owned)
+    };
+    for netrc in [
+        &b"machine 127.0.0.1 login \"me\" password \"#\\pw\""[..],
+        b"MACHINE 127.0.0.1\r\n\tLOGIN me\r\n\tPASSWORD #pw\r\nmachine",
+        b"machine a login b # caf\xe9 login\nmachine 127.0.0.1 password #pw login me",
+        b"macdef init\nmachine 127.0.0.1\n\nmachine 127.0.0.1 login me password #pw",
+        b"machine 127.0.0.1 login me password #pw default login a password b",
+    ] {
+        assert_eq!(sent(netrc).as_deref(), Some("Basic bWU6I3B3"), "{}", netrc.escape_ascii());
+    }
+    assert_eq!(sent(b"machine a login b password c default login me password pw"), None);
+    let named = world.prepare(&server.url(&release)).env("NETRC", "lost").ok();
+    named.says(&["no netrc login is used", "lost does not exist"]);
+}
+
+#[test]
+fn a_body_of_no_stated_length_is_fetched_again_before_it_is_called_short() {
+    for (drops, code, message) in [(1, 0, "is ready"), (usize::MAX, 1, "is truncated")] {
+        let world = World::new();
+        let release = ten_frames(&world);
+        let server = Server::start(&world, move |seen, earlier, reply| {
+            if seen.is_archive() && earlier < drops {
+                // This header overrides the length, so the body ends where the connection does.
+                reply.headers.push("Transfer-Encoding: identity".into());
+                (reply.honour_range, reply.cut) = (false, Some((900 * KIB, Then::Close)));
+            }
+        });
+        world.prepare(&server.url(&release)).run().exits(code).says(&[message]);
+        assert_eq!(server.archive_requests().len(), 2);
+    }
+}
+
+#[test]
+fn a_damaged_file_is_named_when_its_host_is_down() {
+    let world = World::new();
+    let release = world.small("1.0.0");
+    flip(world.prepare(release.location()).ok().path().join("large"), 0);
+    let server = Server::start(&world, |_, _, reply| reply.set(403, "", b""));
+    world
+        .hrx(&["prepare", &server.url(&release), "--sha256", &release.digest()])
+        .fails(&["large was changed", "HTTP 403"]);
 }

@@ -1,9 +1,10 @@
 //! `hrx.toml`, and which bundle is used.
 
 use std::fs;
+use std::os::unix::fs::symlink;
 
 use hrx_test_support::server::Server;
-use hrx_test_support::{Run, World};
+use hrx_test_support::{Release, Run, World};
 
 use crate::samples::Samples;
 use crate::trust::as_saved;
@@ -104,6 +105,7 @@ fn a_broken_pin_names_its_line() {
         ("manifest = \"a.json\"\nsha265 = \"\"", ["line 2", "sha265"]),
         ("manifest = \"a.json\"", ["hrx.toml", "sha256"]),
         ("format = 2", ["hrx.toml", "upgrade hrx"]),
+        (&format!("manifest = 's3://a'\nsha256 = '{:064}'", 0), ["hrx.toml", "scheme"]),
     ] {
         world.write("hrx.toml", text);
         world.hrx(&["prepare"]).fails(&parts);
@@ -117,4 +119,45 @@ fn as_root_a_strangers_pin_is_passed_over() {
     world.prepare(world.small("2.0.0").location()).ok();
     std::os::unix::fs::chown(world.path("hrx.toml"), Some(1234), None).unwrap();
     world.hrx(&["info"]).ok().says(&["demo 2.0.0", "passing over", "user 1234"]);
+    world.prepare("dist").arg("--save").fails(&["is not a file of yours"]);
+}
+
+#[test]
+fn a_pin_outlives_its_alias_and_does_not_go_back_by_it() {
+    let (world, colleague) = (World::new(), World::new());
+    let [old, pinned, new] = ["1.0.0", "2.0.0", "3.0.0"].map(|version| world.small(version));
+    let latest = format!("{}/latest.json", Server::honest(&world).base);
+    let point_at = |release: &Release| {
+        fs::copy(&release.manifest, world.path("dist/latest.json")).unwrap();
+        fs::copy(release.signature(), world.path("dist/latest.json.minisig")).unwrap();
+    };
+    point_at(&pinned);
+    world.prepare(&latest).arg("--save").ok();
+    colleague.write("hrx.toml", fs::read(world.path("hrx.toml")).unwrap());
+
+    point_at(&new);
+    colleague.hrx(&["prepare"]).ok();
+    colleague.holds_only(&[&pinned]);
+
+    point_at(&old);
+    colleague.hrx(&["prepare", &latest, "--save"]).fails(&["2.0.0 has been seen"]);
+    colleague.hrx(&["prepare", &latest, "--save", "--allow-downgrade"]).ok();
+}
+
+#[test]
+fn save_replaces_nothing_but_a_pin_or_an_empty_file() {
+    let world = World::new();
+    let release = world.small("1.0.0");
+    let save = || world.prepare(release.location()).arg("--save").run();
+    let notes = world.write("notes", "format = 2");
+    symlink("notes", world.path("hrx.toml")).unwrap();
+    save().exits(1).says(&["upgrade hrx"]);
+    assert_eq!(fs::read_to_string(&notes).unwrap(), "format = 2");
+
+    fs::remove_file(notes).unwrap();
+    save().exits(1).says(&["is not a file of yours"]);
+
+    fs::remove_file(world.path("hrx.toml")).unwrap();
+    world.write("hrx.toml", "");
+    save().exits(0);
 }

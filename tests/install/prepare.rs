@@ -168,3 +168,11 @@ fn progress_shows_on_a_terminal_and_nowhere_else() {
     assert_eq!(piped.stderr, format!("demo 1.0.0 is ready, sha256 {}\n", release.digest()));
     assert_eq!(world.prepare(release.location()).arg("--quiet").ok().stderr, "");
 }
+
+#[test]
+fn a_choice_that_fails_is_explained_in_words_and_in_json() {
+    let world = World::new();
+    world.hrx(&["path", "--bundle", "demo@2.0.0"]).fails(&["no bundle in `hrx list` is called"]);
+    world.write("hrx.toml", "format = 2");
+    assert_eq!(world.hrx(&["verify", "--json"]).run().exits(1).json()["verified"], false);
+}

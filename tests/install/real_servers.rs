@@ -67,6 +67,8 @@ fn a_proxy_is_used_by_curls_rules() {
     prepare(&http, &[("http_proxy", "ftp://pat:proxypass@127.0.0.1")])
         .exits(1)
         .says(&["http_proxy does not hold"]);
+    drop(proxy);
+    prepare(&http, &[("http_proxy", &login)]).exits(1).says(&["may be the proxy's"]);
 }
 
 #[test]

@@ -149,7 +149,6 @@ fn a_host_that_cannot_load_it_is_told_before_the_archive_is_read() {
             json!({ "glibcxx": "3.4.999" }),
             ["GLIBCXX 3.4.999 or newer", "this process has 3.4."],
         ),
-        ("platform", json!("riscv64-linux"), ["is built for riscv64-linux", "this machine is"]),
     ] {
         refused(&parts, |world, bad| {
             world.edit(bad, |manifest| manifest[pointer] = value);

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use hrx_test_support::server::Server;
 use hrx_test_support::{Run, World};
 
 use crate::samples::Samples;
@@ -128,4 +129,61 @@ fn a_damaged_or_newer_trust_store_is_left_alone() {
         world.hrx(&["trust", "add", "key.pub"]).fails(&["trust.json", message]);
         assert_eq!(fs::read_to_string(path).unwrap(), text);
     }
+}
+
+#[test]
+fn a_file_named_as_the_key_does_not_stand_in_for_it() {
+    let world = World::new();
+    let (release, other) = (world.small("1.0.0"), world.keygen("other").to_string());
+    // Base64 may end in a slash, and a file's name may not.
+    world.write(other.trim_end_matches('/'), fs::read(world.path("key.pub")).unwrap());
+    world.hrx(&["prepare", release.location(), "--key", &other]).fails(&["is not trusted"]);
+}
+
+#[test]
+fn another_platforms_manifest_cannot_pass_for_a_release() {
+    let world = World::new();
+    let (old, new) = (world.small("1.0.0"), world.small("2.0.0"));
+    world.edit(&old, |manifest| manifest["platform"] = "riscv64-linux".into());
+    fs::copy(&old.manifest, &new.manifest).unwrap();
+    fs::copy(old.signature(), new.signature()).unwrap();
+    world
+        .hrx(&["download", new.location(), "--key", "key.pub", "--out", "mirror"])
+        .fails(&["another release, demo 1.0.0 for riscv64-linux"]);
+    fs::remove_file(old.archive()).unwrap();
+    world
+        .hrx(&["prepare", old.location(), "--sha256", &old.digest()])
+        .fails(&["is built for riscv64-linux", "this machine is"]);
+}
+
+#[test]
+fn a_key_opens_what_it_prepared_however_that_was_first_installed() {
+    let world = World::new();
+    let release = world.small("1.0.0");
+    let url = Server::honest(&world).url(&release);
+    let path = |location: &str, key| {
+        world.hrx(&["path", "--bundle", location]).env("HRX_BUNDLE_KEY", key).run()
+    };
+    world.hrx(&["prepare", &url, "--sha256", &release.digest()]).ok();
+    path(&url, "key.pub").exits(1);
+    path(release.location(), "key.pub").exits(0);
+    world.prepare(&url).ok();
+    path(&url, "key.pub").exits(0);
+
+    world.keygen("new");
+    path(release.location(), "new.pub").exits(1);
+    world.sign(&release, "new");
+    world.hrx(&["prepare", &url, "--key", "new.pub"]).ok();
+    path(&url, "new.pub").exits(0);
+}
+
+#[test]
+fn a_key_that_checks_nothing_is_not_passed_over_in_silence() {
+    let world = World::new();
+    world.keygen("other");
+    world.prepare(world.small("1.0.0").location()).arg("--save").ok();
+    world.hrx(&["prepare", "--key", "other.pub"]).ok().says(&["decides alone"]);
+    fs::remove_file(world.path("hrx.toml")).unwrap();
+    world.hrx(&["prepare", "--key", "other.pub"]).fails(&["nothing for the key to vouch for"]);
+    world.hrx(&["prepare", "dist", "--key", ""]).fails(&["it is empty"]);
 }

@@ -69,3 +69,20 @@ fn a_repair_fetches_only_the_damaged_file() {
     world.prepare(&server.url(&release)).ok().says(&["repairing it"]);
     assert!(server.sent() < 110 * KIB);
 }
+
+#[test]
+fn a_local_manifest_whose_archive_is_on_a_mirror_fetches_only_what_changed() {
+    let world = World::new();
+    let release =
+        |version, seed| world.data(version, &[("a", 1, 900 * KIB), ("b", seed, 100 * KIB)]);
+    world.prepare(release("1.0.0", 2).location()).ok();
+    let new = release("2.0.0", 3);
+    let copy = world.write(new.name(), std::fs::read(&new.manifest).unwrap());
+    let server = Server::honest(&world);
+    world
+        .hrx(&["prepare", "--sha256", &new.digest()])
+        .arg(copy)
+        .env("HRX_MIRROR", &server.base)
+        .ok();
+    assert!(server.sent() < 120 * KIB, "{}", server.sent());
+}

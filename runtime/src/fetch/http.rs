@@ -12,6 +12,7 @@ use reqwest::{Client, Response};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
+use super::netrc::Netrc;
 use super::route;
 use crate::error::NetworkFault;
 use crate::event::Reporter;
@@ -30,11 +31,18 @@ pub(super) struct Http {
     runtime: OnceLock<std::io::Result<(Handle, oneshot::Sender<()>)>>,
     /// A client for `http` and one for `https`: only the second needs the CA store read.
     clients: [Mutex<Option<Client>>; 2],
+    netrc: OnceLock<Netrc>,
 }
 
 impl Http {
     pub(super) fn new(idle_limit: Duration, reporter: Reporter) -> Self {
-        Self { idle_limit, reporter, runtime: OnceLock::new(), clients: Default::default() }
+        Self {
+            idle_limit,
+            reporter,
+            runtime: OnceLock::new(),
+            clients: Default::default(),
+            netrc: OnceLock::new(),
+        }
     }
 
     /// Requests `range` of `url`, or all of it, and follows redirects.
@@ -42,11 +50,12 @@ impl Http {
         let mut next = reqwest::Url::parse(&url.public)
             .map_err(|error| NetworkFault::Connect(error.to_string()))?;
         next.set_query(url.query.as_deref());
-        let first = next.clone();
+        let (first, netrc) = (next.clone(), self.netrc.get_or_init(|| Netrc::read(&self.reporter)));
         for _ in 0..=REDIRECTS {
             let mut request =
                 self.client(next.scheme())?.get(next.clone()).header(ACCEPT_ENCODING, "identity");
-            if let Some((user, password)) = route::login(&first, url.login.as_deref(), &next) {
+            if let Some((user, password)) = route::login(&first, url.login.as_deref(), &next, netrc)
+            {
                 request = request.basic_auth(user, password);
             }
             if let Some(range) = &range {
@@ -54,7 +63,14 @@ impl Http {
                     if range.end == u64::MAX { String::new() } else { (range.end - 1).to_string() };
                 request = request.header(RANGE, format!("bytes={}-{last}", range.start));
             }
-            let response = self.wait(&url.public, async move { request.send().await })?;
+            let response = self.wait(&url.public, async move { request.send().await });
+            let response =
+                response.map_err(|fault| match (fault, route::proxy_variable(next.scheme())) {
+                    (NetworkFault::Connect(cause), Some((name, _))) => NetworkFault::Connect(
+                        format!("{cause}; {name} is set, so the fault may be the proxy's"),
+                    ),
+                    (fault, _) => fault,
+                })?;
             if !matches!(response.status().as_u16(), 301..=303 | 307 | 308) {
                 return Ok(response);
             }

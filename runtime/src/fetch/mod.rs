@@ -6,6 +6,8 @@ pub(crate) mod frames;
 #[cfg(feature = "network")]
 mod http;
 #[cfg(feature = "network")]
+mod netrc;
+#[cfg(feature = "network")]
 mod remote;
 #[cfg(feature = "network")]
 mod route;
@@ -13,6 +15,7 @@ mod route;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::ops::Range;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, IoContext, Result};
@@ -72,6 +75,12 @@ impl Fetcher {
 
     pub(crate) fn open(&self, location: &Location) -> Result<Box<dyn Source>> {
         match location {
+            // Opening one would wait for a writer, for ever.
+            Location::Path(path)
+                if path.metadata().is_ok_and(|meta| meta.file_type().is_fifo()) =>
+            {
+                Err(std::io::Error::other("it is a pipe, not a file")).doing("read", path)
+            }
             Location::Path(path) => match File::open(path) {
                 Err(error) if files::is_absent(&error) => {
                     Err(Error::NotFound { location: location.to_string() })

@@ -33,6 +33,8 @@ pub(super) struct RemoteFile {
     size: Option<u64>,
     honours_ranges: bool,
     retry_after: Option<Duration>,
+    /// Where a body of no stated length last ended too soon.
+    ended_at: Option<u64>,
 }
 
 impl Source for RemoteFile {
@@ -75,7 +77,15 @@ impl Source for RemoteFile {
 
 impl RemoteFile {
     pub(super) fn new(http: Arc<Http>, url: Url) -> Self {
-        Self { http, url, open: None, size: None, honours_ranges: true, retry_after: None }
+        Self {
+            http,
+            url,
+            open: None,
+            size: None,
+            honours_ranges: true,
+            retry_after: None,
+            ended_at: None,
+        }
     }
 
     fn try_read(&mut self, wanted: Range<u64>, buffer: &mut [u8]) -> Result<usize, NetworkFault> {
@@ -94,7 +104,10 @@ impl RemoteFile {
         open.ahead.start +=
             io::copy(&mut open.body.by_ref().take(skip), &mut io::sink()).map_err(body::fault)?;
         let read = open.body.read(buffer).map_err(body::fault)?;
-        if read == 0 && open.ahead.end != u64::MAX {
+        // With no stated length, only a second try tells a dropped connection from a short file.
+        let at = open.ahead.start;
+        let mut may_be_cut = || wanted.end != u64::MAX && self.ended_at.replace(at) != Some(at);
+        if read == 0 && (open.ahead.end != u64::MAX || may_be_cut()) {
             return Err(NetworkFault::Interrupted("the body ended early".into()));
         }
         open.ahead.start += read as u64;

@@ -2,18 +2,26 @@
 
 use reqwest::{NoProxy, Proxy, Url};
 
+use super::netrc::{Login, Netrc};
 use crate::error::NetworkFault;
 use crate::location::percent_decode;
-use crate::settings::{path, variable};
-use crate::{files, text};
+use crate::settings::variable;
 
-pub(super) fn proxy(scheme: &str) -> Result<Option<Proxy>, NetworkFault> {
-    let first =
-        |names: &[&'static str]| names.iter().find_map(|name| Some((*name, variable(name)?)));
+/// The first of these variables that is set, and its value.
+fn first(names: &[&'static str]) -> Option<(&'static str, String)> {
+    names.iter().find_map(|name| Some((*name, variable(name)?)))
+}
+
+/// The variable that names the proxy for `scheme`, and its value.
+pub(super) fn proxy_variable(scheme: &str) -> Option<(&'static str, String)> {
     // HTTP_PROXY is left out, because a CGI client can set it through a header.
     let own: &[&str] =
         if scheme == "https" { &["https_proxy", "HTTPS_PROXY"] } else { &["http_proxy"] };
-    let Some((name, address)) = first(own).or_else(|| first(&["all_proxy", "ALL_PROXY"])) else {
+    first(own).or_else(|| first(&["all_proxy", "ALL_PROXY"]))
+}
+
+pub(super) fn proxy(scheme: &str) -> Result<Option<Proxy>, NetworkFault> {
+    let Some((name, address)) = proxy_variable(scheme) else {
         return Ok(None);
     };
     let exceptions = first(&["no_proxy", "NO_PROXY"]).map(|(_, list)| list).unwrap_or_default();
@@ -35,11 +43,7 @@ pub(super) fn proxy(scheme: &str) -> Result<Option<Proxy>, NetworkFault> {
 ///
 /// The login `given` in the URL goes only to that URL's scheme, host and port. Any host may have
 /// its own in the netrc file, but gets none over plain HTTP once the request began as HTTPS.
-pub(super) fn login(
-    first: &Url,
-    given: Option<&str>,
-    next: &Url,
-) -> Option<(String, Option<String>)> {
+pub(super) fn login(first: &Url, given: Option<&str>, next: &Url, netrc: &Netrc) -> Option<Login> {
     let upgraded = first.host() == next.host()
         && first.port().or(next.port()).is_none()
         && next.scheme() == "https";
@@ -52,14 +56,5 @@ pub(super) fn login(
     if first.scheme() == "https" && next.scheme() != "https" {
         return None;
     }
-    let netrc = path("NETRC").or_else(|| Some(std::env::home_dir()?.join(".netrc")))?;
-    let netrc = text::decode(&files::read_limited(&netrc, "a netrc file", 1 << 20).ok()?)?;
-    let lines: Vec<&str> = text::lines(&netrc).filter(|line| !line.starts_with('#')).collect();
-    let host = next.host_str()?;
-    // A `default` entry has no name and is passed over: it would go to any host at all.
-    let mut machines = netrc_rs::Netrc::parse(lines.join("\n"), true).ok()?.machines.into_iter();
-    let machine = machines.find(|machine| {
-        machine.name.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(host))
-    })?;
-    Some((machine.login.unwrap_or_default(), machine.password))
+    netrc.login(next.host_str()?)
 }

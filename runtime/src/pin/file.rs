@@ -75,7 +75,9 @@ impl Pin {
         }
         let Fields { name, version, manifest, sha256, key, .. } =
             toml::from_str(&text).map_err(invalid)?;
-        Ok(Self { location: Location::parse(manifest)?, digest: sha256, key, name, version })
+        let location = Location::parse(manifest)
+            .map_err(|error| Error::InvalidPin { location, reason: error.summary() })?;
+        Ok(Self { location, digest: sha256, key, name, version })
     }
 
     /// Writes the pin to `path`, with no login or query, and with a path relative to that file.

@@ -4,6 +4,7 @@ use std::fs::{self, File, OpenOptions};
 use std::io::Write;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::Session;
 use crate::digest::{Hasher, hash_file};
@@ -11,6 +12,7 @@ use crate::error::{Error, IoContext, Result};
 use crate::fetch::first_that_works;
 use crate::fetch::frames::{Frames, Partial};
 use crate::location::Location;
+use crate::lock::{self, LockFile};
 use crate::manifest::{Manifest, check_name, schema1};
 use crate::trust::TrustStore;
 use crate::{files, limits};
@@ -36,7 +38,22 @@ impl Session<'_> {
         fs::create_dir_all(dir).doing("create", dir)?;
 
         let (path, part) = (dir.join(&archive), dir.join(format!("{archive}.part")));
-        if hash_file(&path).ok() != Some(manifest.archive.sha256) {
+        // Without it, one process would rename the file that another is still writing.
+        let lock = dir.join(format!(".{archive}.lock"));
+        let _turn = LockFile::acquire(
+            &lock,
+            None,
+            lock::patiently(
+                reporter,
+                &lock,
+                format!("downloading {}", manifest.title()),
+                Duration::MAX,
+            ),
+        )
+        .doing("create", &lock)?;
+        if !path.is_file() || hash_file(&path).ok() != Some(manifest.archive.sha256) {
+            let kept = fs::metadata(&part).map_or(0, |meta| meta.len());
+            files::require_space(dir, manifest.archive.size.saturating_sub(kept))?;
             let archives = self.archives(&release, &origin);
             match manifest.schema {
                 1 => self.save_whole(manifest, &archives, &part).map(drop),

@@ -13,7 +13,7 @@ use crate::trust::TrustStore;
 use crate::unpack::reuse::{Donors, reuse};
 use crate::unpack::tree::Tree;
 use crate::unpack::{Plan, unpack};
-use crate::{Bundle, Pin, PublicKey, host};
+use crate::{Bundle, Pin, PublicKey, files, host};
 
 /// Offline, the files are at hand, so it is quicker to unpack them than to wait for a download.
 const OFFLINE_PATIENCE: Duration = Duration::from_secs(2);
@@ -24,6 +24,12 @@ impl Session<'_> {
         let Some(location) = &self.request.location else {
             return Ok((self.open()?, None));
         };
+        if let (Some(digest), Some(key)) = (self.request.digest, &self.request.key) {
+            self.request.reporter.note(format_args!(
+                "the digest {digest:.12} decides alone, so no signature by key {} is checked",
+                key.id()
+            ));
+        }
         let known = self.request.digest.map(|digest| self.find(digest));
         let origin = self.manifest_at(location);
         let (bundle, key, origin) = match known {
@@ -35,6 +41,15 @@ impl Session<'_> {
                         // With no source at hand, what the user needs is the damaged file's name.
                         (Some(Err(damage)), Error::NotFound { .. } | Error::Offline { .. }) => {
                             damage
+                        }
+                        (Some(Err(damage)), _)
+                            if matches!(
+                                error,
+                                Error::Network { .. } | Error::AllSourcesFailed { .. }
+                            ) =>
+                        {
+                            self.request.reporter.warn(damage.summary());
+                            error
                         }
                         _ => error,
                     })?;
@@ -60,7 +75,10 @@ impl Session<'_> {
     fn obtain(&self, origin: &Location) -> Result<(Bundle, Option<PublicKey>)> {
         let release = match self.release(origin) {
             Err(offline @ Error::Offline { .. }) if self.request.digest.is_none() => {
-                return self.last_signed(origin)?.ok_or(offline);
+                let Some((digest, key)) = self.last_signed(origin) else {
+                    return Err(offline);
+                };
+                return Ok((self.find(digest)?.ok_or(offline)?, Some(key)));
             }
             release => release?,
         };
@@ -72,8 +90,11 @@ impl Session<'_> {
                 self.install(&release, origin)?
             }
         };
-        if origin.is_remote() && !bundle.in_store().is_some_and(|installed| installed.is_system()) {
+        if origin.is_remote() {
             self.cache.set_last_from(origin, release.digest);
+        }
+        if let (Some(installed), Some((signature, _))) = (bundle.in_store(), &release.signed) {
+            installed.keep_signature(signature);
         }
         let key = release.signed.map(|(_, key)| key);
         if let Some(key) = &key
@@ -87,22 +108,6 @@ impl Session<'_> {
         Ok((bundle, key))
     }
 
-    /// Offline, stands in for `origin` with the installed bundle that a trusted key signed and
-    /// that came from there or has that file name.
-    fn last_signed(&self, origin: &Location) -> Result<Option<(Bundle, Option<PublicKey>)>> {
-        let name = origin.file_name();
-        let remembered = Store::all(&self.settings).filter_map(|store| store.last_from(origin));
-        let named = Store::all(&self.settings)
-            .flat_map(Store::bundles)
-            .filter(|bundle| name == format!("{}.json", bundle.manifest.stem()));
-        for digest in remembered.chain(named.map(|bundle| bundle.digest)) {
-            if let Some(key) = self.stored_signer(digest, origin) {
-                return Ok(self.find(digest)?.map(|bundle| (bundle, Some(key))));
-            }
-        }
-        Ok(None)
-    }
-
     fn install(&self, release: &Release, origin: &Location) -> Result<Bundle> {
         let (manifest, reporter) = (&release.manifest, &self.request.reporter);
         host::check(manifest)?;
@@ -113,13 +118,15 @@ impl Session<'_> {
         }
         let archives = self.archives(release, origin);
         let staging = Staging::new(&self.cache)?;
-        let is_download = archives.first().is_some_and(Location::is_remote);
+        let is_absent = |at: &&Location| matches!(at, Location::Path(path) if !path.exists());
+        let is_download =
+            archives.iter().find(|at| !is_absent(at)).is_some_and(Location::is_remote);
         let blocks: u64 =
             manifest.entries.iter().map(|entry| entry.size().next_multiple_of(4096)).sum();
         let kept =
             std::fs::metadata(self.cache.partial_path(release.digest)).map_or(0, |meta| meta.len());
         let download = if is_download { manifest.archive.size.saturating_sub(kept) } else { 0 };
-        self.cache.require_space(blocks + download + release.bytes.len() as u64)?;
+        files::require_space(self.cache.root(), blocks + download + release.bytes.len() as u64)?;
 
         let tree = staging.lay_out(manifest)?;
         match manifest.schema {
@@ -183,7 +190,11 @@ impl Session<'_> {
     /// The places to try for the archive, starting beside the manifest that was read.
     pub(super) fn archives(&self, release: &Release, origin: &Location) -> Vec<Location> {
         let mut manifests = self.sources(origin);
-        let served = manifests.iter().position(|source| *source == release.source).unwrap_or(0);
+        let served = release.source.sibling(&origin.file_name());
+        let served = manifests
+            .iter()
+            .position(|source| *source == release.source || *source == served)
+            .unwrap_or(0);
         manifests.rotate_left(served);
         let beside = |name: &str| {
             manifests.iter().map(|manifest| manifest.sibling(name)).collect::<Vec<_>>()

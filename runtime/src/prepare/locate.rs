@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::Session;
-use crate::error::{Error, Result};
+use crate::error::{Error, IoContext, Result};
 use crate::location::Location;
 use crate::manifest::{Version, host_platform, schema1};
 use crate::{Digest, files, limits};
@@ -31,8 +31,12 @@ impl Session<'_> {
 
     /// The pinned manifest in `dir`, or else the newest version of the only bundle there.
     fn manifest_in(&self, dir: &Path) -> Result<String> {
+        std::fs::read_dir(dir).doing("list", dir)?;
         let children = files::children(dir);
-        let names = children.iter().filter_map(|path| path.file_name()?.to_str());
+        let names = children
+            .iter()
+            .filter(|path| path.is_file())
+            .filter_map(|path| path.file_name()?.to_str());
         // macOS leaves a `._` twin of each file on the drives that cross an air gap.
         let names: Vec<&str> =
             names.filter(|name| name.ends_with(".json") && !name.starts_with('.')).collect();

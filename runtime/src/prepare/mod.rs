@@ -70,8 +70,11 @@ impl Request {
     /// The bundle that `HRX_BUNDLE_MANIFEST`, `HRX_BUNDLE_SHA256` and `HRX_BUNDLE_KEY` select.
     /// Where they select none, it is the one last prepared.
     pub fn from_env() -> Result<Self> {
-        let request =
-            variable("HRX_BUNDLE_MANIFEST").map_or_else(|| Ok(Self::default()), Self::new)?;
+        let request = variable("HRX_BUNDLE_MANIFEST")
+            .map_or_else(|| Ok(Self::default()), Self::new)
+            .map_err(|_| Error::InvalidLocation {
+                reason: "HRX_BUNDLE_MANIFEST holds a URL that is malformed or of another scheme",
+            })?;
         let digest = variable("HRX_BUNDLE_SHA256").map(|value| {
             value.parse().map_err(|_| Error::InvalidSetting {
                 name: "HRX_BUNDLE_SHA256",
@@ -134,10 +137,17 @@ impl Request {
         {
             return Ok(directory);
         }
-        match self.session()?.open() {
+        let session = self.session()?;
+        let opened = match session.open() {
             Err(error @ Error::NoBundle { .. }) => unverified::libraries_alone().ok_or(error),
             opened => opened,
+        };
+        if let Err(Error::NoBundle { .. } | Error::NotInstalled { .. }) = opened {
+            for error in Store::all(&session.settings).filter_map(|store| store.readable().err()) {
+                self.reporter.warn(error);
+            }
         }
+        opened
     }
 
     /// Opens the bundle, or prepares it if that fails and a location is known.

@@ -7,7 +7,7 @@ use crate::location::Location;
 use crate::manifest::Manifest;
 use crate::store::Store;
 use crate::trust::{self, TrustStore, TrustedKey};
-use crate::{Digest, PublicKey, limits, text};
+use crate::{Digest, Pin, PublicKey, limits, text};
 
 pub(super) struct Release {
     pub(super) bytes: Vec<u8>,
@@ -22,9 +22,17 @@ pub(super) struct Release {
 impl Session<'_> {
     /// Reads the manifest at `origin` from the first source where it is to be trusted.
     pub(super) fn release(&self, origin: &Location) -> Result<Release> {
-        let found = first_that_works(&self.sources(origin), &self.request.reporter, |source| {
-            self.release_at(source)
-        });
+        let mut sources = self.sources(origin);
+        // An alias such as `latest.json` moves on, and the pinned release stays under its own name.
+        let pin = self.request.project.as_ref();
+        let pin = pin.filter(|pin| self.request.digest == Some(pin.digest));
+        if let Some(name) = pin.and_then(Pin::release_name)
+            && name != origin.file_name()
+        {
+            sources.extend(self.sources(&origin.sibling(&name)));
+        }
+        let found =
+            first_that_works(&sources, &self.request.reporter, |source| self.release_at(source));
         found.map_err(|error| match &error {
             Error::NotFound { .. } => self.or_offline(origin, error),
             Error::AllSourcesFailed { attempts }
@@ -67,6 +75,10 @@ impl Session<'_> {
         let (manifest, key) = trust::check_signature(&bytes, &signature, &self.keys()?, source)?;
         if !request.allow_downgrade {
             TrustStore::new(&self.settings).check_order(&key, &manifest, digest, &location)?;
+            request
+                .project
+                .iter()
+                .try_for_each(|pin| pin.check_order(&key, &manifest, &location))?;
         }
         Ok(Release {
             bytes,
@@ -109,14 +121,34 @@ impl Session<'_> {
             .then(|| self.fetcher.read(&origin, "a manifest", limits::MANIFEST, None).ok());
         let remembered = || Store::all(&self.settings).find_map(|store| store.last_from(&origin));
         let Some(digest) = local.flatten().map(Digest::of).or_else(remembered) else {
-            return Ok(None);
+            return Ok(self.last_signed(&origin).map(|(digest, _)| digest));
         };
-        Ok((self.request.key.is_none() || self.stored_signer(digest, &origin).is_some())
-            .then_some(digest))
+        // The system store cannot be given a signature that came after the install.
+        let signed_beside = || {
+            !origin.is_remote()
+                && self.release_at(&origin).is_ok_and(|release| release.digest == digest)
+        };
+        let vouched = self.request.key.is_none()
+            || self.stored_signer(digest, &origin).is_some()
+            || signed_beside();
+        Ok(vouched.then_some(digest))
+    }
+
+    /// The installed bundle that stands in for `origin`, and its key: one that a trusted key
+    /// signed, and that came from there or has that file name.
+    pub(super) fn last_signed(&self, origin: &Location) -> Option<(Digest, PublicKey)> {
+        let name = origin.file_name();
+        let remembered = Store::all(&self.settings).filter_map(|store| store.last_from(origin));
+        let named = Store::all(&self.settings).flat_map(Store::bundles).filter(|bundle| {
+            origin.is_remote() && name == format!("{}.json", bundle.manifest.stem())
+        });
+        remembered
+            .chain(named.map(|bundle| bundle.digest))
+            .find_map(|digest| Some((digest, self.stored_signer(digest, origin)?)))
     }
 
     /// The key, among those trusted now, whose signature is stored with the bundle `digest`.
-    pub(super) fn stored_signer(&self, digest: Digest, origin: &Location) -> Option<PublicKey> {
+    fn stored_signer(&self, digest: Digest, origin: &Location) -> Option<PublicKey> {
         let (bytes, signature) =
             Store::all(&self.settings).find_map(|store| store.get(digest).ok()??.signed())?;
         Some(trust::check_signature(&bytes, &signature, &self.keys().ok()?, origin).ok()?.1)

@@ -12,13 +12,14 @@ mod staging;
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 pub(crate) use check::Depth;
 pub(crate) use staging::Staging;
 
 use crate::error::{Error, IoContext, Result};
 use crate::manifest::Manifest;
-use crate::{Digest, Settings, files, limits};
+use crate::{Digest, Settings, files, limits, lock};
 
 const BUNDLES: &str = "bundles-v1";
 /// Installs in progress, their locks, and downloads that can resume.
@@ -68,6 +69,14 @@ impl Store {
         &self.root
     }
 
+    /// Fails if it is there but closed to this user, which otherwise looks like an empty store.
+    pub fn readable(&self) -> Result<()> {
+        match fs::read_dir(self.root.join(BUNDLES)) {
+            Err(error) if !files::is_absent(&error) => Err(error).doing("look into", &self.root),
+            _ => Ok(()),
+        }
+    }
+
     /// The digests of its bundles.
     pub fn digests(&self) -> Vec<Digest> {
         let dirs = files::children(&self.root.join(BUNDLES));
@@ -92,8 +101,8 @@ impl Store {
             Err(error) if files::is_absent(&error) => return Err(damaged("is missing")),
             lease => lease.doing("read", &path)?,
         };
-        // This waits only while `gc` takes the bundle away. Without locks, recent use protects it.
-        _ = lease.lock_shared();
+        // This waits while `gc` takes the bundle away. Without a lock, recent use protects it.
+        lock::share(&lease, Duration::from_secs(2));
         let bytes = match files::read_limited(&path, "a manifest", limits::MANIFEST) {
             Err(Error::NotFound { .. }) => return Ok(None),
             bytes => bytes?,
@@ -142,7 +151,17 @@ impl Installed {
         !self.store.own
     }
 
-    /// Its manifest's bytes, and the signature that it was installed by.
+    /// Stores the signature that has just vouched for it. It may have been installed by its
+    /// digest, or by a key that the publisher has since changed.
+    pub(crate) fn keep_signature(&self, signature: &[u8]) {
+        let path = self.dir.join(SIGNATURE);
+        let old = files::read_limited(&path, "a signature", limits::SMALL_FILE);
+        if !old.is_ok_and(|old| old == signature) {
+            self.store.jot(&path, signature);
+        }
+    }
+
+    /// Its manifest's bytes, and the signature that last vouched for it.
     pub(crate) fn signed(&self) -> Option<(Vec<u8>, Vec<u8>)> {
         let read =
             |name| files::read_limited(&self.dir.join(name), "a manifest", limits::MANIFEST).ok();

@@ -40,34 +40,14 @@ impl Store {
         reporter: &Reporter,
     ) -> Result<Option<LockFile>> {
         let path = self.make_dir(WORK)?.join(format!("{digest}.lock"));
-        let mut notice = Duration::from_secs(1);
-        let keep_waiting = |waited: Duration| {
-            if waited > notice && waited < patience {
-                reporter.note(format_args!(
-                    "waiting for another process that is installing {title} (it holds {})",
-                    path.display()
-                ));
-                notice += Duration::from_secs(30);
-            }
-            waited < patience
-        };
+        let keep_waiting =
+            lock::patiently(reporter, &path, format!("installing {title}"), patience);
         LockFile::acquire(&path, Some(self.file_mode()), keep_waiting)
             .map_err(|source| self.unusable(source))
     }
 
     fn unusable(&self, source: io::Error) -> Error {
         Error::CacheUnusable { path: self.root.clone(), source }
-    }
-
-    pub(crate) fn require_space(&self, needed: u64) -> Result<()> {
-        // Some network filesystems report no blocks at all.
-        let known = rustix::fs::statvfs(&self.root).ok().filter(|disk| disk.f_blocks > 0);
-        match known.map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize)) {
-            Some(free) if free < needed => {
-                Err(Error::NoSpace { path: self.root.clone(), needed, free })
-            }
-            _ => Ok(()),
-        }
     }
 
     pub(crate) fn partial_path(&self, digest: Digest) -> PathBuf {

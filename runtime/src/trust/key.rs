@@ -21,8 +21,20 @@ pub struct PublicKey {
 impl PublicKey {
     /// Takes the key itself, or the path of its file.
     pub fn from_text_or_file(text_or_path: &str) -> Result<Self> {
+        // The text comes first, or a file named as the key would stand in for it.
+        if let Ok(key) = Self::decode(text_or_path) {
+            return Ok(key);
+        }
         let path = Path::new(text_or_path.trim());
         let trimmed = text::trim(text_or_path);
+        if trimmed.contains("://") {
+            return Err(Error::InvalidKey {
+                location: "the URL given".into(),
+                reason: "keys are never fetched, so save it as a file first",
+            });
+        } else if trimmed.is_empty() {
+            return trimmed.parse();
+        }
         if !path.exists() && (trimmed.starts_with("RW") || trimmed.contains("untrusted comment:")) {
             return text_or_path.parse();
         }

@@ -68,14 +68,18 @@ pub(crate) fn check_signature(
     // 4. It is the release that was asked for, and not another that the same key signed.
     let asked = source.file_name();
     if names_a_release(&asked, &manifest.platform) && asked != format!("{}.json", manifest.stem()) {
-        return Err(Error::WrongRelease { location, actual: manifest.title() });
+        let actual = format!("{} for {}", manifest.title(), manifest.platform);
+        return Err(Error::WrongRelease { location, actual });
     }
     Ok((manifest, key.clone()))
 }
 
 /// Whether `file` is `NAME-VERSION-PLATFORM.json`, and not an alias such as `latest.json`.
+///
+/// Any processor counts, or the manifest for one would pass under the name of another's.
 fn names_a_release(file: &str, platform: &str) -> bool {
-    file.strip_suffix(&format!("-{platform}.json")).is_some_and(|stem| {
+    let other = || Some(file.strip_suffix("-linux.json")?.rsplit_once('-')?.0);
+    file.strip_suffix(&format!("-{platform}.json")).or_else(other).is_some_and(|stem| {
         stem.match_indices('-').any(|(dash, _)| Version::parse(&stem[dash + 1..]).is_ok())
     })
 }

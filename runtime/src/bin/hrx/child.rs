@@ -27,8 +27,8 @@ pub struct Args {
 
 #[derive(Serialize, Deserialize)]
 enum Message {
-    Loading(PathBuf),
-    Loaded(PathBuf),
+    Loading(String),
+    Loaded(String),
     Device(String),
     Failed(String),
     Done,
@@ -89,11 +89,9 @@ fn watch(bundle: &Bundle, devices: bool, trial: &mut Trial) -> Result<(), Failur
     let mut step = "opening the bundle".to_owned();
     let outcome = loop {
         match messages.recv_timeout(STEP_LIMIT) {
-            Ok(Message::Loading(path)) => {
-                step = format!("loading {}", text::shell_word(path.display()))
-            }
+            Ok(Message::Loading(path)) => step = format!("loading {}", text::shell_word(path)),
             Ok(Message::Loaded(path)) => {
-                trial.loaded.push(path);
+                trial.loaded.push(path.into());
                 step = "listing the devices".into();
             }
             Ok(Message::Device(device)) => trial.devices.push(device),
@@ -121,7 +119,7 @@ pub fn run(args: Args, context: &Context) -> Outcome {
     let work = || -> Result<(), Box<dyn std::error::Error>> {
         let bundle = context.request(None)?.open()?;
         for library in bundle.libraries() {
-            let path = bundle.path().join(&library.path);
+            let path = bundle.path().join(&library.path).display().to_string();
             say(Message::Loading(path.clone()));
             bundle.library(&library.path)?;
             say(Message::Loaded(path));

@@ -57,9 +57,17 @@ impl Context {
         if location.is_none()
             && let Some(name) =
                 choice.filter(|choice| !Path::new(choice).is_file()).and_then(OsStr::to_str)
-            && let Some(digest) = installed(name.trim())?
         {
-            return Ok(request.installed(digest));
+            if let Some(digest) = installed(name.trim())? {
+                return Ok(request.installed(digest));
+            } else if !name.contains(['/', ':'])
+                && !name.ends_with(".json")
+                && !Path::new(name).exists()
+            {
+                terminal::warn(format_args!(
+                    "no bundle in `hrx list` is called {name}, so that is taken as a path"
+                ));
+            }
         }
         // A broken pin stands in the way only where it is the one to choose.
         let is_chosen = choice.is_some()

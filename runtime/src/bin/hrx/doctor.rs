@@ -167,6 +167,9 @@ impl Findings {
     }
 
     fn drivers(&mut self, bundle: &Bundle) {
+        if bundle.in_store().is_none() && bundle.libraries().is_empty() {
+            return self.add("load", Status::Problem, "HRX_RUNTIME_DIR holds no library that hrx knows\nhint: name a stage of `hrx-bundle build`, or run `unset HRX_RUNTIME_DIR`");
+        }
         let has_devices = bundle.abi("device").is_some();
         let trial = child::try_bundle(bundle, has_devices);
         if trial.loaded.len() < bundle.libraries().len() {

@@ -36,7 +36,9 @@ pub fn run(args: Args, context: &Context) -> Outcome {
         terminal::warn(error);
     }
     let lately = Duration::from_secs(u64::from(args.days) * 24 * 3600);
-    let done = Store::cache(&Settings::from_env()?).collect(lately, args.dry_run);
+    let cache = Store::cache(&Settings::from_env()?);
+    cache.readable()?;
+    let done = cache.collect(lately, args.dry_run);
     let freed: u64 = done.removed.iter().map(|removed| removed.bytes).sum();
     if args.json {
         let removed = done.removed.iter().map(|gone| json!({ "what": gone.what, "path": gone.path.to_string_lossy(), "bytes": gone.bytes }));

@@ -34,7 +34,7 @@ pub struct InfoArgs {
 }
 
 pub fn path(context: &Context) -> Outcome {
-    terminal::out(context.request(None)?.open()?.path().display());
+    terminal::path(context.request(None)?.open()?.path());
     Ok(ExitCode::SUCCESS)
 }
 
@@ -63,6 +63,7 @@ pub fn list(args: ListArgs) -> Outcome {
     let default = Store::all(&settings).find_map(|store| store.default_bundle());
     let mut rows = Vec::new();
     for store in Store::all(&settings) {
+        store.readable().unwrap_or_else(terminal::warn);
         for digest in store.digests() {
             match store.get(digest) {
                 Ok(bundle) => rows.extend(bundle.map(|bundle| {

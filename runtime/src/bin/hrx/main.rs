@@ -14,6 +14,7 @@ mod verify;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
+use clap::error::{ContextKind, ContextValue};
 use clap::{Parser, Subcommand};
 use context::Context;
 use hrx::internal::terminal;
@@ -60,8 +61,19 @@ enum Command {
     Child(child::Args),
 }
 
+/// clap repeats an argument that it refuses, and a URL may hold a login.
+fn without_urls(mut error: clap::Error) -> clap::Error {
+    for kind in [ContextKind::InvalidArg, ContextKind::InvalidValue, ContextKind::InvalidSubcommand]
+    {
+        if matches!(error.get(kind), Some(ContextValue::String(text)) if text.contains("://")) {
+            error.insert(kind, ContextValue::String("<URL>".into()));
+        }
+    }
+    error
+}
+
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::try_parse().unwrap_or_else(|error| without_urls(error).exit());
     terminal::set_quiet(cli.quiet);
     let context = Context::new(cli.bundle);
     terminal::finish(match cli.command {

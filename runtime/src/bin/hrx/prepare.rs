@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use hrx::internal::terminal::{self, Outcome};
 use hrx::internal::{IoContext, PIN_FILE, Store};
-use hrx::{Digest, PublicKey, Request, Settings};
+use hrx::{Digest, Pin, PublicKey, Request, Settings};
 
 use crate::Context;
 
@@ -62,12 +62,39 @@ pub struct PrepareArgs {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error(
-    "there is nothing to save: no manifest's location is known\nhint: run `hrx prepare MANIFEST --save`"
-)]
-struct NothingToSave;
+enum Refusal {
+    #[error(
+        "there is nothing to save: no manifest's location is known\nhint: run `hrx prepare MANIFEST --save`"
+    )]
+    NothingToSave,
+    #[error(
+        "there is nothing for the key to vouch for: no manifest's location is known\nhint: run `hrx prepare MANIFEST --key KEY`"
+    )]
+    NothingToCheck,
+    #[error(
+        "{PIN_FILE} is here already, and is not a file of yours\nhint: remove it, or save the pin in another directory"
+    )]
+    ForeignPin,
+}
+
+/// The file that `--save` writes. It replaces a pin or an empty file, and nothing else.
+fn pin_to_save(context: &Context) -> Result<&Path, Box<dyn std::error::Error>> {
+    let Some(path) = context.pin_path() else {
+        let path = Path::new(PIN_FILE);
+        return if path.symlink_metadata().is_ok() {
+            Err(Refusal::ForeignPin.into())
+        } else {
+            Ok(path)
+        };
+    };
+    if path.is_symlink() || path.metadata().is_ok_and(|meta| meta.len() > 0) {
+        Pin::read(path)?;
+    }
+    Ok(path)
+}
 
 pub fn prepare(args: PrepareArgs, context: &Context) -> Outcome {
+    let save_as = args.save.then(|| pin_to_save(context)).transpose()?;
     let mut settings = Settings::from_env()?;
     if args.system {
         let system = settings.system_dir().to_owned();
@@ -76,6 +103,9 @@ pub fn prepare(args: PrepareArgs, context: &Context) -> Outcome {
     }
     let cache = Store::cache(&settings);
     let (bundle, pin) = args.wanted.request(context)?.settings(settings).prepare_and_pin()?;
+    if pin.is_none() && args.wanted.key.is_some() {
+        return Err(Refusal::NothingToCheck.into());
+    }
     if let Some(installed) = bundle.in_store() {
         let became_default = cache.set_default_bundle(bundle.digest());
         if !became_default && !installed.is_system() && args.wanted.location.is_some() {
@@ -85,9 +115,8 @@ pub fn prepare(args: PrepareArgs, context: &Context) -> Outcome {
             ));
         }
     }
-    if args.save {
-        let path = context.pin_path().unwrap_or(Path::new(PIN_FILE));
-        pin.ok_or(NothingToSave)?.save(path)?;
+    if let Some(path) = save_as {
+        pin.ok_or(Refusal::NothingToSave)?.save(path)?;
         cache.remember_pin(path, bundle.digest());
         terminal::note(format_args!("Pinned it in {}", path.display()));
     } else if args.wanted.location.is_none() {
@@ -99,7 +128,7 @@ pub fn prepare(args: PrepareArgs, context: &Context) -> Outcome {
         bundle.manifest().title(),
         bundle.digest()
     ));
-    terminal::out(bundle.path().display());
+    terminal::path(bundle.path());
     Ok(ExitCode::SUCCESS)
 }
 
@@ -127,6 +156,6 @@ pub struct DownloadArgs {
 }
 
 pub fn download(args: DownloadArgs, context: &Context) -> Outcome {
-    terminal::out(args.wanted.request(context)?.download(&args.out)?.display());
+    terminal::path(&args.wanted.request(context)?.download(&args.out)?);
     Ok(ExitCode::SUCCESS)
 }

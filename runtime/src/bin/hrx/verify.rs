@@ -29,8 +29,8 @@ pub fn run(args: Args, context: &Context) -> Outcome {
             terminal::json(&json!({ "format": 1, "verified": false, "error": error.to_string() }));
         }
     };
-    let opened = context.request(None)?.settings(Settings::from_env()?.always_hash()).open();
-    let bundle = opened.inspect_err(|error| report_failure(error))?;
+    let open = || context.request(None)?.settings(Settings::from_env()?.always_hash()).open();
+    let bundle = open().inspect_err(|error| report_failure(error))?;
     let trial = if args.load { child::try_bundle(&bundle, false) } else { child::Trial::default() };
     let manifest = bundle.manifest();
     let files = manifest.entries.iter().filter(|entry| entry.digest().is_some()).count();
