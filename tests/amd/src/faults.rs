@@ -55,12 +55,14 @@ fn after_a_timeout_memory_is_kept_until_the_work_ends() {
 }
 
 #[test]
-fn a_full_ring_times_out_too() {
+fn a_ring_takes_several_batches_without_a_wait_and_then_times_out_too() {
     let rig = Rig::new("hold=1").leaking();
     let device = rig.gpu();
     let (mut stream, buffer) = (device.stream().unwrap(), device.buffer::<u8>(1).unwrap());
     stream.set_timeout(Some(Duration::from_millis(5)));
-    let filled = (0..2000).try_for_each(|_| stream.fill(&buffer, 0));
+    (0..1000).for_each(|_| stream.fill(&buffer, 0).unwrap());
+    stream.flush().unwrap();
+    let filled = (0..1000).try_for_each(|_| stream.fill(&buffer, 0));
     assert!(matches!(filled, Err(Error::Timeout { .. })), "{filled:?}");
     assert!(matches!(stream.synchronize(), Err(Error::StreamFailed)));
 }

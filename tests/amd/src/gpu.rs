@@ -5,6 +5,7 @@ use std::time::Duration;
 use hrx::exec::{Arg, Artifact, Error, Grid, args};
 use hrx_test_support::noise;
 
+use crate::image::hsaco::Hsaco;
 use crate::rig::*;
 
 #[test]
@@ -84,6 +85,20 @@ fn more_scratch_takes_a_new_ring_and_keeps_the_order() {
 }
 
 #[test]
+fn scratch_is_not_rounded_up_past_what_a_queue_can_describe() {
+    // With this many, 64 KiB for each thread is exactly 4 GiB.
+    let rig = Rig::new("compute-units=32");
+    let (device, mut code) = (rig.gpu(), code("gfx1151").to_vec());
+    let descriptor = Hsaco::parse(&code, Some("spill")).unwrap().kernel.descriptor;
+    code[descriptor as usize + 4..][..4].copy_from_slice(&40_000u32.to_le_bytes());
+    let spill = device.load(&Artifact::from_code(code, Some("spill")).unwrap()).unwrap();
+    let mut stream = device.stream().unwrap();
+    let values = stream.buffer_from(&[1u32; 64]).unwrap();
+    unsafe { stream.dispatch(&spill, 1, args![&values, 15u32]) }.unwrap();
+    assert_eq!(stream.download(&values).unwrap(), [2; 64]);
+}
+
+#[test]
 fn a_kernel_that_needs_too_much_scratch_or_lds_is_refused_when_loaded() {
     on_each_gpu(|rig, device| {
         let target = &device.info().target;
@@ -92,8 +107,7 @@ fn a_kernel_that_needs_too_much_scratch_or_lds_is_refused_when_loaded() {
 
         // clang itself refuses this, so the descriptor is changed afterwards.
         let mut code = code(target).to_vec();
-        let descriptor =
-            crate::image::hsaco::Hsaco::parse(&code, Some("reverse")).unwrap().kernel.descriptor;
+        let descriptor = Hsaco::parse(&code, Some("reverse")).unwrap().kernel.descriptor;
         code[descriptor as usize..][..4].copy_from_slice(&65537u32.to_le_bytes());
         let artifact = Artifact::from_code(code, Some("reverse")).unwrap();
         refused(device.load(&artifact), &["LDS in bytes is 65537, and the limit is 65536"]);

@@ -139,6 +139,7 @@ impl Bare {
             priority: QUEUE_PRIORITY_NORMAL,
             producer_mode: QUEUE_PRODUCER_MODE_SINGLE,
             required_capabilities: USER_QUEUE_CAPABILITY_HOST_PRODUCER,
+            ring_byte_length: 64 << 10,
             ..Default::default()
         };
         let (mut queue, mut mapping, mut info) = (null_mut(), null_mut(), Default::default());

@@ -10,6 +10,7 @@
 //! | `short-table=core\|gpu\|xdna`, `null-entry=1`, `no-xdna-table=1` | defective tables |
 //! | `old-kernel=1` | only the process lifetime works |
 //! | `no-local-memory=1`, `no-timestamps=1` | features that a device may lack |
+//! | `compute-units=N` | how many gfx1151 has |
 //! | `memory=BYTES` | how much can be allocated |
 //! | `hold=1`, `hold-npu=1` | queues make no progress |
 //! | `drain=1` | packets are consumed and signalled but not run |

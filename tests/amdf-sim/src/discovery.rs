@@ -58,7 +58,7 @@ impl Model {
             match self {
                 Self::Gfx942 => ([9, 4, 2], 64, 304, 8, 4),
                 Self::Gfx1100 => ([11, 0, 0], 32, 96, 1, 6),
-                _ => ([11, 5, 1], 32, 40, 1, 2),
+                _ => ([11, 5, 1], 32, control::number("compute-units").unwrap_or(40) as u32, 1, 2),
             };
         GpuEndpointInfo {
             gfx_ip: GfxIp { major, minor, stepping },

@@ -12,7 +12,7 @@ use crate::world::{self, Outcome, World, call, fill, get, put};
 use crate::{aql, control, sdma};
 
 pub const MAX_RING_BYTES: u64 = 1 << 20;
-const DEFAULT_RING_BYTES: u64 = 64 << 10;
+const DEFAULT_RING_BYTES: u64 = 4096;
 pub const CLOCK_HZ: u64 = 100_000_000;
 const QUEUE_STATE_FAILED: u32 = 2;
 /// The doorbell's value until it is first rung.
@@ -119,6 +119,10 @@ fn check_scratch(world: &World, device: usize, model: Model, scratch: GpuQueueSc
     let slots = compute.compute_unit_count.next_multiple_of(engines)
         * compute.maximum_scratch_wave_count_per_compute_unit;
     let needed = (private * 64).next_multiple_of(1024) * u64::from(slots);
+    ensure!(
+        needed / u64::from(topology.xcc_count) <= u32::MAX.into(),
+        "wrong size: a queue's descriptor cannot hold {needed} bytes of scratch"
+    );
     let memory = world.memories.get(scratch.memory as usize)?;
     let access = memory.accesses.get(scratch.access_ordinal as usize);
     ensure!(

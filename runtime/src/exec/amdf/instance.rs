@@ -40,6 +40,8 @@ pub struct Gpu {
     pub compute: abi::GpuCompute,
     pub topology: abi::GpuTopology,
     pub timestamps: bool,
+    /// The least and the most bytes that a queue's ring may have.
+    pub ring_bytes: [u64; 2],
 }
 
 impl Instance {
@@ -133,10 +135,11 @@ impl Instance {
         };
         let timestamps =
             family.format_features & abi::GPU_AQL_FORMAT_FEATURE_DISPATCH_TIMESTAMPS != 0;
+        let ring_bytes = [family.minimum_ring_byte_length, family.maximum_ring_byte_length];
         Ok(Ok(Engine {
             target,
             family: family.ordinal,
-            gpu: Gpu { major: gfx_ip.major, compute, topology, timestamps },
+            gpu: Gpu { major: gfx_ip.major, compute, topology, timestamps, ring_bytes },
         }))
     }
 

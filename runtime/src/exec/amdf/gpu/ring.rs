@@ -11,8 +11,10 @@ use super::super::memory::Memory;
 use super::packet::Packet;
 use crate::exec::{Error, Result};
 
-/// The most scratch that one queue may have.
-const MAX_SCRATCH_BYTES: u64 = 4 << 30;
+/// Room for four full batches. libamdf's default holds 64 packets, so most submissions would wait.
+const RING_BYTES: u64 = 64 << 10;
+/// The most scratch that one queue may have. Its descriptor holds the size in 32 bits.
+const MAX_SCRATCH_BYTES: u64 = u32::MAX as u64;
 /// The most that a wave's scratch register can describe, for each work-item.
 const MAX_PRIVATE_BYTES: u64 = (128 << 10) - 16;
 const TEARDOWN_NANOSECONDS: u64 = 5_000_000_000;
@@ -61,6 +63,7 @@ impl Ring {
             producer_mode: abi::QUEUE_PRODUCER_MODE_SINGLE,
             flags: if gpu.timestamps { abi::GPU_USER_QUEUE_FLAG_DISPATCH_TIMESTAMPS } else { 0 },
             required_capabilities: abi::USER_QUEUE_CAPABILITY_HOST_PRODUCER,
+            ring_byte_length: RING_BYTES.max(gpu.ring_bytes[0]).min(gpu.ring_bytes[1]),
             ..Default::default()
         };
         let mut scratch = None;
