@@ -211,6 +211,26 @@ fn argument_blocks_are_reused_only_after_their_work() {
 }
 
 #[test]
+fn argument_blocks_are_reused_when_every_batch_starts_with_a_wait() {
+    let rig = Rig::new("drain=1");
+    let device = rig.gpu();
+    let (mut consumer, out) = (device.stream().unwrap(), device.buffer::<u32>(1).unwrap());
+    rig.sim.set("drain=");
+    let (mut producer, before) = (device.stream().unwrap(), rig.sim.count("memory_create"));
+    for _ in 0..40 {
+        rig.sim.set("hold=1");
+        producer.fill(&out, 1).unwrap();
+        consumer.wait_for(&producer.event().unwrap()).unwrap();
+        (0..200).for_each(|_| consumer.fill(&out, 0).unwrap());
+        rig.sim.set("hold=");
+        producer.synchronize().unwrap();
+        consumer.synchronize().unwrap();
+    }
+    // The producer has one chunk of 1024 blocks, and the consumer takes turns with two.
+    assert_eq!(rig.sim.count("memory_create") - before, 3);
+}
+
+#[test]
 fn a_gpu_with_no_memory_or_clock_of_its_own_still_works() {
     let rig = Rig::new("no-local-memory=1 no-timestamps=1");
     let mut stream = rig.gpu().stream().unwrap();

@@ -154,6 +154,8 @@ impl backend::Queue for Queue {
     }
 
     fn wait_for(&mut self, other: &dyn backend::Timeline, point: u64) -> Result<()> {
+        // The batch will not be empty when `record` sees it.
+        self.batch.recycle(self.timeline.seen());
         let packet = self.wait_packet(own::<Timeline>(other).pending(point));
         self.batch.packets.extend(packet);
         Ok(())
