@@ -36,6 +36,25 @@ fn a_kernel_that_leaves_its_buffer_loses_the_device_and_nothing_is_freed_under_i
 }
 
 #[test]
+fn a_faulted_gpu_opens_again_while_the_lost_one_is_held_or_else_says_why_not() {
+    for settings in ["", "old-kernel=1"] {
+        let rig = Rig::new(&format!("fault=gpu {settings}")).leaking();
+        let round_trip = |device: &Device| {
+            let mut stream = device.stream()?;
+            let values = stream.buffer_from(&[7u8])?;
+            stream.download(&values)
+        };
+        let lost = rig.gpu();
+        assert!(matches!(round_trip(&lost), Err(Error::DeviceLost { .. })));
+        let again = Device::open(&rig.bundle, Selector::Gpu);
+        match settings {
+            "" => assert_eq!(round_trip(&again.unwrap()).unwrap(), [7]),
+            _ => drop(refused(again, &["only a new process can use it again"])),
+        }
+    }
+}
+
+#[test]
 fn after_a_timeout_memory_is_kept_until_the_work_ends() {
     let rig = Rig::new("hold=1");
     let device = rig.gpu();

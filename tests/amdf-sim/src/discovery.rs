@@ -1,6 +1,7 @@
 //! Instances, endpoints and devices.
 
 use std::collections::HashMap;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 use crate::abi::{self, *};
@@ -93,12 +94,15 @@ pub struct Endpoint {
     instance: usize,
     index: usize,
     pub model: Model,
+    faulted: Arc<AtomicBool>,
 }
 
 pub struct Device {
     pub instance: usize,
     endpoint: usize,
     pub model: Model,
+    /// A fault stops every queue in its address space, and later ones too.
+    pub faulted: Arc<AtomicBool>,
     /// Lines of instructions by address. Only an invalidation removes them.
     pub icache: Mutex<HashMap<u64, [u8; 64]>>,
 }
@@ -176,6 +180,7 @@ extern "C" fn endpoint_open(
                 instance: instance as usize,
                 index: index as usize,
                 model,
+                faulted: Arc::default(),
             }),
         )
     })
@@ -273,8 +278,8 @@ pub fn device_create(world: &mut World, endpoint: usize, npu: bool) -> Outcome<*
     {
         return Err(STATUS_CODE_UNSUPPORTED.into());
     }
-    let device =
-        world.devices.add(Arc::new(Device { instance, endpoint, model, icache: Mutex::default() }));
+    let (faulted, icache) = (world.endpoints.get(endpoint)?.faulted.clone(), Mutex::default());
+    let device = world.devices.add(Arc::new(Device { instance, endpoint, model, faulted, icache }));
     if !npu && !control::flag("no-local-memory") {
         world.scopes.add::<()>(Scope { kind: MEMORY_SCOPE_KIND_LOCAL, owner: device as usize });
     }

@@ -52,6 +52,9 @@ impl Queue {
     fn run(&self) -> Outcome {
         let mut last = SILENT;
         while !self.stop.load(Relaxed) {
+            if self.device.faulted.load(Acquire) {
+                return Err(STATUS_CODE_DEVICE_LOST.into());
+            }
             let bell = self.doorbell.0.load(Acquire);
             ensure!(
                 last == SILENT || bell >= last,
@@ -199,7 +202,9 @@ pub extern "C" fn create(
         }
         let running = queue.clone();
         let thread = std::thread::spawn(move || {
-            running.failure.store(world::status("a queue", running.run()), Release)
+            let status = world::status("a queue", running.run());
+            running.device.faulted.fetch_or(status == STATUS_CODE_DEVICE_LOST, Release);
+            running.failure.store(status, Release)
         });
         put(out, world.queues.add(Owner { queue, scratch: info.scratch.memory as usize, thread }))
     })

@@ -1,5 +1,6 @@
 //! The libamdf instance, its endpoints, and the devices made from them.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 
 use super::abi;
@@ -23,6 +24,8 @@ pub struct Endpoint {
     /// What it is and how to reach it, or why that could not be learnt.
     pub engine: Result<Engine, String>,
     device: Mutex<Weak<Device>>,
+    /// After a memory fault, nothing more runs in this instance's address space on the GPU.
+    faulted: AtomicBool,
 }
 
 #[derive(Clone)]
@@ -85,6 +88,7 @@ impl Instance {
             simulated: summary.type_flags & abi::ENDPOINT_TYPE_FLAG_SOFTWARE_DEVICE != 0,
             is_npu,
             device: Mutex::default(),
+            faulted: false.into(),
         }
     }
 
@@ -143,6 +147,15 @@ impl Instance {
         }))
     }
 
+    /// A new instance, if an endpoint has faulted in this one and the kernel driver allows another.
+    pub fn replacement(&self, index: usize) -> Result<Option<Arc<Self>>> {
+        let needed = self.endpoints[index].faulted.load(Relaxed);
+        match self.lifetime {
+            abi::NATIVE_LIFETIME_INSTANCE if needed => Self::create(self.tables, self.lifetime),
+            _ => Ok(None),
+        }
+    }
+
     /// Activates an endpoint, or shares the device that is already active on it. `None` means
     /// that the kernel driver does not offer this instance's lifetime.
     pub fn device(self: &Arc<Self>, index: usize) -> Result<Option<Arc<Device>>> {
@@ -152,6 +165,10 @@ impl Instance {
             reason: reason.clone(),
         };
         let engine = endpoint.engine.as_ref().map_err(unusable)?.clone();
+        if endpoint.faulted.load(Relaxed) {
+            let reason = "it faulted, and before KFD 1.19 only a new process can use it again";
+            return Err(unusable(&reason.into()));
+        }
         let mut active = lock(&endpoint.device);
         if let Some(device) = active.upgrade() {
             return Ok(Some(device));
@@ -177,6 +194,7 @@ impl Instance {
             raw: Handle(raw),
             engine,
             is_npu: endpoint.is_npu,
+            index,
             instance: self.clone(),
         });
         *active = Arc::downgrade(&device);
@@ -208,12 +226,19 @@ pub struct Device {
     pub raw: Handle<abi::Device>,
     pub engine: Engine,
     pub is_npu: bool,
+    /// Its endpoint's position.
+    index: usize,
     pub instance: Arc<Instance>,
 }
 
 impl Device {
     pub fn core(&self) -> &abi::Api {
         &self.instance.tables.core
+    }
+
+    /// Keeps it from being shared with whoever opens its endpoint next.
+    pub fn condemn(&self) {
+        self.instance.endpoints[self.index].faulted.store(true, Relaxed);
     }
 }
 

@@ -134,7 +134,13 @@ fn describe(instance: &Instance, index: usize) -> DeviceInfo {
 }
 
 /// `None` means that the kernel driver does not offer the instance's lifetime.
-fn open(instance: &Arc<Instance>, index: usize) -> Result<Option<Box<dyn backend::Device>>> {
+fn open(instance: &Arc<Instance>, info: &DeviceInfo) -> Result<Option<Box<dyn backend::Device>>> {
+    let index = info.index;
+    // `info` may come from another instance.
+    if instance.endpoints.get(index).is_none_or(|endpoint| endpoint.name != info.name) {
+        let reason = "the list of devices has changed".into();
+        return Err(Error::UnusableDevice { device: info.name.clone(), reason });
+    }
     let Some(device) = instance.device(index)? else { return Ok(None) };
     Ok(Some(match device.is_npu {
         true => Box::new(npu::OpenNpu::new(device)),
@@ -152,12 +158,11 @@ impl backend::Driver for Driver {
     }
 
     fn open(&self, info: &DeviceInfo) -> Result<Box<dyn backend::Device>> {
-        if let Some(device) = open(&self.instance, info.index)? {
+        let replacement = self.instance.replacement(info.index)?;
+        if let Some(device) = open(replacement.as_ref().unwrap_or(&self.instance), info)? {
             return Ok(device);
         }
         let instance = process_instance(&self.library, self.instance.tables)?;
-        let same =
-            instance.endpoints.get(info.index).is_some_and(|endpoint| endpoint.name == info.name);
-        if same { open(&instance, info.index)? } else { None }.ok_or_else(unsupported_lifetime)
+        open(&instance, info)?.ok_or_else(unsupported_lifetime)
     }
 }

@@ -124,6 +124,9 @@ impl Ring {
     pub fn check(&self) -> Result<()> {
         // SAFETY: the queue is live.
         let status = unsafe { output!(self.device.core(), user_queue_query_status(self.raw.0))? };
+        if status.terminal_status == abi::STATUS_CODE_DEVICE_LOST {
+            self.device.condemn();
+        }
         match status.state {
             abi::QUEUE_STATE_ACTIVE => Ok(()),
             _ => Err(Error::DeviceLost {
