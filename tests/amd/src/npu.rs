@@ -77,7 +77,9 @@ fn one_graph_runs_gpu_then_npu_then_gpu_with_no_copy() {
     let device = rig.gpu();
     let (triple, shift) = (kernel(&device, "triple"), npu_kernel(&device, &npu_image()).unwrap());
     let [input, out] = [(); 2].map(|()| device.buffer::<u32>(64).unwrap());
+    let snooped = rig.sim.count("snooped");
     let [to_npu, from_npu] = [(); 2].map(|()| device.shared_buffer::<u32>(64).unwrap());
+    assert_eq!(rig.sim.count("snooped"), snooped, "coherence is slow, and breaks some atomics");
     let mut graph = device.graph();
     unsafe {
         graph.dispatch(&triple, 1, args![&input, &to_npu]).unwrap();

@@ -107,7 +107,7 @@ pub unsafe extern "C" fn amdf_sim_set(words: *const c_char) {
 }
 
 /// A counter: the name of a call, `live` objects, `dispatches`, `unordered` dispatches,
-/// `icache-invalidations`, `npu-runs` or `faults`.
+/// `snooped` allocations, `icache-invalidations`, `npu-runs` or `faults`.
 ///
 /// # Safety
 /// `name` is a C string.

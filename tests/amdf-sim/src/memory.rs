@@ -129,11 +129,14 @@ fn profile(
         _ if local => MEMORY_PROFILE_ROLE_CREATE,
         _ => MEMORY_PROFILE_ROLE_CREATE | MEMORY_PROFILE_ROLE_HOST_MAP,
     };
+    let for_dma = |access: &MemoryDeviceAccess| {
+        access.requirements.address_kinds == 1 << MEMORY_ADDRESS_XDNA_DMA
+    };
     let allocation = MemoryConstructionCapabilities {
         maximum_byte_length: 16 << 30,
         byte_length_granularity: if scope.kind == MEMORY_SCOPE_KIND_PRIVATE { 4096 } else { 1 },
         minimum_alignment: LINE,
-        maximum_alignment: 2 << 20,
+        maximum_alignment: if accesses.iter().any(for_dma) { 4096 } else { 2 << 20 },
         native_byte_length_granularity: 4096,
         ..Default::default()
     };
@@ -213,6 +216,9 @@ extern "C" fn create(
 
         let coherent =
             wanted.iter().all(|access| access.requirements.flags & MEMORY_FLAG_HOST_COHERENT != 0);
+        if wanted.iter().any(|access| access.requirements.flags & MEMORY_FLAG_HOST_COHERENT != 0) {
+            control::count("snooped");
+        }
         let host = (info.required_flags & MEMORY_FLAG_HOST_VISIBLE != 0).then_some(coherent);
         let accesses = wanted.iter().map(|access| Access {
             device: access.device as usize,

@@ -188,7 +188,8 @@ impl backend::Device for OpenGpu {
         let device = &self.gpu.device;
         let npu = if placement == Placement::Shared { self.npu()? } else { None };
         let memory = match (&npu, placement) {
-            (Some(npu), _) => Memory::new(&[device, npu], Kind::Coherent, bytes, 4096),
+            // The host never touches it, and each packet's fences cover the GPU's caches.
+            (Some(npu), _) => Memory::new(&[device, npu], Kind::System, bytes, 4096),
             (None, Placement::Device | Placement::Shared) => device_memory(device, bytes, 256),
             (None, Placement::Upload | Placement::Readback) => {
                 Memory::new(&[device], Kind::Coherent, bytes, 256)
