@@ -52,6 +52,15 @@ fn a_kernel_compiles_gives_its_grid_and_runs_from_the_cache() {
 }
 
 #[test]
+fn a_launch_that_needs_more_lds_than_its_code_declares_is_refused() {
+    let rig = Rig::new("");
+    let compiler = rig.compiler();
+    let artifact = compiler.compile(&scale("gfx1151")).unwrap();
+    rig.set_loom("record more-lds");
+    refused(compiler.launch_grid(&artifact, &[64]), &["1024 bytes of LDS"]);
+}
+
+#[test]
 fn an_npu_kernel_compiles_and_runs() {
     let rig = Rig::new("");
     let (compiler, device) = (rig.compiler(), rig.npu());

@@ -47,6 +47,7 @@ fn evaluate(lines: &[String], workload: &[u64]) -> Outcome<abi::LaunchConfig> {
                     workgroup_count: sides("workgroups(")?,
                     workgroup_size: sides("workgroup_size(")?,
                     workgroup_cluster_size: Dimension3 { x: 1, y: 1, z: 1 },
+                    workgroup_storage_bytes: if is_set("more-lds") { 1024 } else { 0 },
                     ..Default::default()
                 });
             }

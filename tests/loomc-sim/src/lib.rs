@@ -10,6 +10,7 @@
 //! | Word | Meaning |
 //! |---|---|
 //! | `stock` | it lacks the patch for the processor mode |
+//! | `more-lds` | each launch asks for 1024 bytes of LDS |
 //! | `record` | record misuse and go on |
 
 #![allow(unsafe_code)]

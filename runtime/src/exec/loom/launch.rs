@@ -2,10 +2,12 @@
 
 use super::abi;
 use super::api::{Api, Failure, view};
-use crate::exec::{Error, Grid, Result};
+use crate::exec::{Artifact, Error, Grid, Result};
 
 /// A loaded program is for one thread at a time, so each evaluation loads its own.
-pub fn evaluate(api: &Api, program: &[u8], entry: &str, workload: &[u64]) -> Result<Grid> {
+pub fn evaluate(api: &Api, kernel: &Artifact, workload: &[u64]) -> Result<Grid> {
+    let (program, report) = (&kernel.launch[..], kernel.report());
+    let entry = &report.signature.entry;
     let (call, allocator) = (&api.call, api.allocator());
     let (mut function, mut config) =
         (abi::LaunchConfigFunction::default(), abi::LaunchConfig::default());
@@ -52,6 +54,14 @@ pub fn evaluate(api: &Api, program: &[u8], entry: &str, workload: &[u64]) -> Res
     if sides(config.workgroup_cluster_size).iter().any(|side| *side > 1) {
         return Err(Error::Unsupported {
             what: "a cluster of workgroups".into(),
+            by: "hrx".into(),
+        });
+    }
+    // A dispatch gives a kernel only the LDS that its code declares.
+    let (wanted, declared) = (config.workgroup_storage_bytes, report.resources.get("shared_bytes"));
+    if wanted > declared.copied().unwrap_or(0) {
+        return Err(Error::Unsupported {
+            what: format!("a launch with {wanted} bytes of LDS, more than the code declares,"),
             by: "hrx".into(),
         });
     }

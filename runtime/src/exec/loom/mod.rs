@@ -173,9 +173,7 @@ impl backend::Compiler for Loom {
                 what: "a launch configuration".into(),
                 by: "code that was not compiled from its source".into(),
             }),
-            (_, program) => {
-                launch::evaluate(&self.api, program, &artifact.report().signature.entry, workload)
-            }
+            _ => launch::evaluate(&self.api, artifact, workload),
         }
     }
 }
