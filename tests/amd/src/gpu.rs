@@ -124,6 +124,9 @@ fn code_for_another_target_is_refused_and_generic_code_runs() {
         assert!(matches!(error, Error::WrongTarget { .. }));
         refused(npu_kernel(device, &npu_image()), &[NPU, own]);
 
+        let no_ecc = Artifact::from_code(clang(KERNELS, "gfx942:sramecc-", &[]), Some("add"));
+        refused(device.load(&no_ecc.unwrap()), &["compiled for gfx942:sramecc-"]);
+
         let generic = clang(KERNELS, "gfx11-generic", &["-mcode-object-version=6"]);
         let loaded = device.load(&Artifact::from_code(generic, Some("triple")).unwrap());
         if own == "gfx942" {

@@ -297,8 +297,13 @@ impl<'a> Elf<'a> {
     }
 
     fn target(&self) -> String {
-        let machine = self.header.e_flags(LE).0 as u8;
+        const SRAM_ECC: u32 = 0xc00;
+        const SRAM_ECC_OFF: u32 = 0x800;
+        let flags = self.header.e_flags(LE).0;
+        let machine = flags as u8;
         match MACHINES.iter().find(|(number, _)| *number == machine) {
+            // An MI300 always has ECC, with which 16-bit loads clear the rest of their register.
+            Some((_, name)) if flags & SRAM_ECC == SRAM_ECC_OFF => format!("{name}:sramecc-"),
             Some((_, name)) => (*name).to_owned(),
             None => format!("AMDGPU machine {machine:#04x}"),
         }
