@@ -242,6 +242,23 @@ fn kernels_that_need_more_than_hrx_supplies_are_refused() {
     assert!(matches!(refusal(clang(source, "gfx942", &["-c"]), None), ImageError::Format { .. }));
 }
 
+/// Reading each name to its end would read four terabytes.
+#[test]
+fn many_symbols_with_one_endless_name_are_refused() {
+    let mut code = clang(KERNELS, "gfx942", &["-s"]);
+    let (llvm, headers) = (llvm(&code), u64::from_le_bytes(code[40..48].try_into().unwrap()));
+    let mut symbol = [0; 24];
+    symbol[6] = 1;
+    for (name, bytes) in [(".dynsym", symbol.repeat(1 << 18)), (".dynstr", vec![b'a'; 16 << 20])] {
+        let sections = llvm.list("Sections", "Section");
+        let index = sections.iter().position(|section| section["Name"]["Name"] == name).unwrap();
+        let place = [code.len(), bytes.len()].map(|word| (word as u64).to_le_bytes());
+        code[headers as usize + 64 * index + 24..][..16].copy_from_slice(place.as_flattened());
+        code.extend(bytes);
+    }
+    assert_eq!(refusal(code, Some("add")), ImageError::Undefined { name: "add.kd".into() });
+}
+
 #[test]
 fn a_code_object_cut_anywhere_is_truncated() {
     let whole = code("gfx942");

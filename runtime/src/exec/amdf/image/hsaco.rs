@@ -18,6 +18,7 @@ const SLACK_AFTER_IMAGE: u64 = 192;
 /// A descriptor can ask for this much to be prefetched from the entry.
 const SLACK_AFTER_ENTRY: u64 = 8064;
 const MAX_KERNARG_BYTES: u64 = 4096;
+const MAX_NAME_BYTES: u64 = 64 << 10;
 const MAX_SEGMENTS: usize = 64;
 const MAX_SECTIONS: usize = 1024;
 
@@ -331,13 +332,18 @@ impl<'a> Elf<'a> {
     }
 
     fn symbol_address(&self, name: &str) -> Result<u64> {
+        at_most(name.len() as u64, MAX_NAME_BYTES, "kernel name")?;
+        let wanted = [name.as_bytes(), b"\0"].concat();
         for kind in [elf::SHT_DYNSYM, elf::SHT_SYMTAB] {
             let symbols =
                 self.sections.symbols(LE, self.bytes, kind).map_err(invalid("symbol table"))?;
+            // Names are compared in place. Finding the end of each could read the whole table each time.
+            let names = self.sections.section(symbols.string_section());
+            let names = names.and_then(|names| names.data(LE, self.bytes)).unwrap_or_default();
+            let is_wanted =
+                |at: u32| names.get(at as usize..).is_some_and(|rest| rest.starts_with(&wanted));
             let mut defined = symbols.iter().filter(|symbol| !symbol.is_undefined(LE));
-            if let Some(symbol) =
-                defined.find(|symbol| symbols.symbol_name(LE, symbol) == Ok(name.as_bytes()))
-            {
+            if let Some(symbol) = defined.find(|symbol| is_wanted(symbol.st_name(LE))) {
                 return Ok(symbol.st_value(LE));
             }
         }
