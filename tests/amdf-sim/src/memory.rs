@@ -129,14 +129,13 @@ fn profile(
         _ if local => MEMORY_PROFILE_ROLE_CREATE,
         _ => MEMORY_PROFILE_ROLE_CREATE | MEMORY_PROFILE_ROLE_HOST_MAP,
     };
-    let for_dma = |access: &MemoryDeviceAccess| {
-        access.requirements.address_kinds == 1 << MEMORY_ADDRESS_XDNA_DMA
-    };
+    let for_npu =
+        |access: &MemoryDeviceAccess| access.requirements.address_kinds != 1 << MEMORY_ADDRESS_GPU;
     let allocation = MemoryConstructionCapabilities {
         maximum_byte_length: 16 << 30,
         byte_length_granularity: if scope.kind == MEMORY_SCOPE_KIND_PRIVATE { 4096 } else { 1 },
         minimum_alignment: LINE,
-        maximum_alignment: if accesses.iter().any(for_dma) { 4096 } else { 2 << 20 },
+        maximum_alignment: if accesses.iter().any(for_npu) { 4096 } else { 2 << 20 },
         native_byte_length_granularity: 4096,
         ..Default::default()
     };
@@ -228,8 +227,16 @@ extern "C" fn create(
                 _ => access.requirements.address_kinds,
             },
         });
-        let allocation =
-            Allocation::create(len, alignment.max(LINE), scope as usize, host, accesses.collect())?;
+        // The driver's heap aligns commands, though their profile promises only a page.
+        let is_commands = world.scopes.get(scope as usize)?.kind == MEMORY_SCOPE_KIND_PRIVATE;
+        let least = if is_commands { crate::commands::INSTRUCTION_ALIGNMENT.into() } else { LINE };
+        let allocation = Allocation::create(
+            len,
+            alignment.max(least),
+            scope as usize,
+            host,
+            accesses.collect(),
+        )?;
         put(out, world.memories.add(allocation))
     })
 }
