@@ -68,7 +68,7 @@ fn number(value: &Value) -> u64 {
 fn the_loader_agrees_with_llvm_on_every_kernel() {
     let builds: [(&str, &[&str]); 5] = [
         ("gfx1151", &[]),
-        ("gfx1151", &["-mwavefrontsize64", "-mcumode", "-s"]),
+        ("gfx1151", &["-mwavefrontsize64", "-mcumode", "-Wl,-s"]),
         ("gfx1151", &["-mcode-object-version=4", "-g"]),
         ("gfx942", &[]),
         ("gfx942", &["-mcode-object-version=6", "-cl-kernel-arg-info"]),
@@ -245,7 +245,7 @@ fn kernels_that_need_more_than_hrx_supplies_are_refused() {
 /// Reading each name to its end would read four terabytes.
 #[test]
 fn many_symbols_with_one_endless_name_are_refused() {
-    let mut code = clang(KERNELS, "gfx942", &["-s"]);
+    let mut code = clang(KERNELS, "gfx942", &["-Wl,-s"]);
     let (llvm, headers) = (llvm(&code), u64::from_le_bytes(code[40..48].try_into().unwrap()));
     let mut symbol = [0; 24];
     symbol[6] = 1;
