@@ -35,6 +35,24 @@ fn errors_name_the_file_and_the_line() {
 }
 
 #[test]
+fn an_include_is_the_file_beside_its_includer_whatever_else_has_that_name() {
+    let lab = Lab::new();
+    let main = format!("#version 460\n#include \"own.h\"\n#include \"library.h\"\n{STORE}");
+    lab.world.write("src/k.comp", main.replace("VALUE", "APPLICATION + LIBRARY + COMMON"));
+    lab.world.write("src/own.h", "#define APPLICATION 100\n");
+    lab.world.write("common.h", "#error the library's is another\n");
+    lab.world.write("far/lib/library.h", "#include \"own.h\"\n#include \"..\\common.h\"\n");
+    lab.world.write("far/common.h", "#define COMMON 3\n");
+    let run = |header| {
+        lab.world.write("far/lib/own.h", header);
+        lab.hrx("run src/k.comp -I far/lib -d cpu -g 1 out:-:1")
+    };
+    assert_eq!(run("#define LIBRARY 20\n").ok().stdout, "123\n");
+    assert_eq!(run("#define LIBRARY 50\n").ok().stdout, "153\n");
+    run("\n#error here\n").fails(&["far/lib/own.h:2: error:"]);
+}
+
+#[test]
 fn source_works_however_it_was_saved() {
     let lab = Lab::new();
     let text = fs::read_to_string(lab.world.path("add.comp")).unwrap();
@@ -58,10 +76,17 @@ fn what_is_not_a_kernel_is_refused() {
     lab.world.write("binary", noise(1, 5000));
     lab.world.write("empty", "");
     lab.world.write("loop", "#version 460\n#include \"loop.h\"\n");
-    lab.world.write("loop.h", "#include \"loop.h\"\n");
+    lab.world.write("loop.h", "#include \"loop.h\"\n".repeat(2));
+    lab.world.write("tree", "#version 460\n#include \"0.h\"\n");
+    for level in 0..60 {
+        let twice = format!("#include \"{}.h\"\n", level + 1).repeat(2);
+        lab.world.write(format!("{level}.h"), twice);
+    }
+    lab.world.write("60.h", "");
+    compile("tree").fails(&["over 64 MiB"]);
     compile("binary").fails(&["it is binary"]);
     compile("empty").fails(&["empty:1: error:", "#version"]);
-    compile("loop").fails(&["loop.h:1: error:"]);
+    compile("loop").fails(&["loop.h:1: error:", "nest over 64 deep"]);
     compile("absent").fails(&["cannot read absent"]);
     compile("/dev/zero").fails(&["over 16 MiB"]);
     compile("add.comp -o ./add.comp").fails(&["would be overwritten"]);
@@ -100,6 +125,7 @@ fn unknown_settings_are_refused_by_name() {
     );
     refused!(compile(good().option("debug", "maybe")), InvalidSetting { .. });
     refused!(compile(good().option("spec.7", 1)), InvalidSetting { .. });
+    refused!(compile(good().constant("GL_A", 1)), InvalidSetting { .. });
     refused!(compile(good().constant("A B", 1)), InvalidSetting { .. });
     refused!(compile(good().constant("A", "1\n#define B")), InvalidSetting { .. });
 }

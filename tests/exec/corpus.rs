@@ -170,6 +170,7 @@ fn a_faulty_index_is_explained() {
         ("\"y:f32\", ", "", "its args must have y"),
         ("\"u32={n}\"", "\"z:f32\"", "\"z:f32\" is neither"),
         ("add.comp", "gone.comp", "gone.comp"),
+        ("add.comp", "/dev/zero", "256"),
     ];
     for (right, wrong, message) in faults {
         lab.world.write("corpus.toml", index.replace(right, wrong));

@@ -1,7 +1,7 @@
 //! A kernel's text, with every file that it can include.
 
-use std::collections::BTreeMap;
-use std::fs::File;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -22,6 +22,8 @@ pub struct Source {
     name: String,
     /// By their names relative to the main file's directory, the main file included.
     files: BTreeMap<String, String>,
+    /// For each file that was read from disk, the names of the files that its headers led to.
+    links: BTreeMap<String, BTreeMap<String, String>>,
     /// Where files were read from. Only messages use it, so a cache serves a moved checkout.
     #[serde(skip)]
     origins: BTreeMap<String, PathBuf>,
@@ -31,8 +33,8 @@ impl Source {
     /// Source text, under the name that messages give it.
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
         let name = name.into();
-        Self { name: name.clone(), files: BTreeMap::new(), origins: BTreeMap::new() }
-            .with_file(name, text)
+        let (files, links, origins) = Default::default();
+        Self { name: name.clone(), files, links, origins }.with_file(name, text)
     }
 
     /// Adds a file that the source can include by this name.
@@ -57,28 +59,40 @@ impl Source {
         let mut source = Self::new(&name, read_text(path)?);
         source.origins.insert(name.clone(), path.to_owned());
         let roots = || path.parent().into_iter().chain(directories.iter().map(PathBuf::as_path));
+        let mut names = BTreeMap::from([(identity(path), name.clone())]);
         let mut unscanned = vec![name];
         while let Some(includer) = unscanned.pop() {
-            let headers: Vec<_> = includes(&source.files[&includer]).map(str::to_owned).collect();
+            let headers: BTreeSet<_> =
+                includes(&source.files[&includer]).map(str::to_owned).collect();
             for header in headers {
+                let ([near, far], relative) =
+                    (candidates(&includer, &header), header.replace('\\', "/"));
+                let beside = (&near, source.origins[&includer].with_file_name(&relative));
+                let mut places =
+                    [beside].into_iter().chain(roots().map(|root| (&far, root.join(&relative))));
                 // One that is missing may lie in a branch that the preprocessor skips.
-                let found = candidates(&includer, &header).into_iter().find_map(|name| {
-                    roots()
-                        .map(|root| root.join(&name))
-                        .find(|path| path.is_file())
-                        .map(|path| (name, path))
-                });
-                if let Some((name, path)) =
-                    found.filter(|(name, _)| !source.files.contains_key(name))
-                {
+                let Some((name, path)) = places.find(|(_, path)| path.is_file()) else { continue };
+                let name =
+                    names.entry(identity(&path)).or_insert_with(|| source.unused(name)).clone();
+                if !source.files.contains_key(&name) {
                     source = source.with_file(&name, read_text(&path)?);
                     source.origins.insert(name.clone(), path);
                     source.check_size()?;
-                    unscanned.push(name);
+                    unscanned.push(name.clone());
                 }
+                source.links.entry(includer.clone()).or_default().insert(header, name);
             }
         }
         Ok(source)
+    }
+
+    /// `name`, or something like it if a file from another directory has it already.
+    fn unused(&self, name: &str) -> String {
+        let mut name = name.to_owned();
+        while self.files.contains_key(&name) {
+            name.push('+');
+        }
+        name
     }
 
     /// The main file's name.
@@ -98,9 +112,11 @@ impl Source {
 
     /// The name and text of the file that `includer` means by `header`.
     pub(crate) fn include(&self, includer: &str, header: &str) -> Option<(&str, &str)> {
-        let found = candidates(includer, header)
-            .into_iter()
-            .find_map(|name| self.files.get_key_value(&name));
+        // A compiler may have a name of its own for the main file.
+        let includer = if self.files.contains_key(includer) { includer } else { &self.name };
+        let linked = self.links.get(includer).and_then(|links| links.get(header)).cloned();
+        let mut names = linked.into_iter().chain(candidates(includer, header));
+        let found = names.find_map(|name| self.files.get_key_value(&name));
         found.map(|(name, text)| (name.as_str(), text.as_str()))
     }
 
@@ -172,6 +188,12 @@ fn includes(text: &str) -> impl Iterator<Item = &str> {
 fn candidates(includer: &str, header: &str) -> [String; 2] {
     let beside = Path::new(includer).with_file_name(header);
     [normalise(&beside.to_string_lossy()), normalise(header)]
+}
+
+/// The same for every path that leads to one entry of one directory.
+fn identity(path: &Path) -> PathBuf {
+    let directory = fs::canonicalize(path.with_file_name("."));
+    directory.map_or_else(|_| path.into(), |real| real.join(path.file_name().unwrap_or_default()))
 }
 
 /// Resolves `.` and `..` by name, so that a file has one name however it is reached.

@@ -28,6 +28,7 @@ pub const DIRECTORY: &str = "share/corpus";
 const INDEX: &str = "corpus.toml";
 const SCHEMA: u32 = 1;
 const MAX_INDEX_BYTES: u64 = 1 << 20;
+const MAX_KERNEL_BYTES: u64 = 256 << 20;
 
 /// A case's dimensions, by name.
 pub type Shape = BTreeMap<String, u64>;
@@ -66,6 +67,11 @@ struct Definition {
     shapes: Vec<Shape>,
 }
 
+fn read(path: &Path, what: &'static str, limit: u64) -> Result<Vec<u8>> {
+    fs::metadata(path).map_err(|source| Error::Read { path: path.into(), source })?;
+    Ok(crate::files::read_limited(path, what, limit)?)
+}
+
 impl Corpus {
     /// The bundle's corpus, if it has one.
     pub fn of(bundle: &Bundle) -> Result<Option<Self>> {
@@ -82,8 +88,7 @@ impl Corpus {
             kernel: Vec<Kernel>,
         }
         let index = directory.join(INDEX);
-        fs::metadata(&index).map_err(|source| Error::Read { path: index.clone(), source })?;
-        let bytes = crate::files::read_limited(&index, "a corpus's index", MAX_INDEX_BYTES)?;
+        let bytes = read(&index, "a corpus's index", MAX_INDEX_BYTES)?;
         let invalid = |reason: String| Error::InvalidCorpus { path: index.clone(), reason };
         let text = crate::text::decode(&bytes).ok_or_else(|| invalid("it is not text".into()))?;
         let text = crate::text::plain(&text);
@@ -193,7 +198,7 @@ impl Case<'_> {
     /// Compiles it, unless its file holds compiled code.
     pub fn compile(&self, compiler: &Compiler, target: &str) -> Result<Artifact> {
         let path = self.path();
-        let bytes = fs::read(&path).map_err(|source| Error::Read { path, source })?;
+        let bytes = read(&path, "a corpus's kernel", MAX_KERNEL_BYTES)?;
         match Format::detect(&bytes) {
             Some(_) => Artifact::from_code(bytes, self.kernel.entry.as_deref()),
             None => compiler.compile(&self.request(target)?),

@@ -1,5 +1,6 @@
 //! One run of glslang, from text to SPIR-V words.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::thread;
@@ -9,6 +10,11 @@ use crate::exec::Source;
 
 /// Includes nest no deeper than this, which ends a file that includes itself.
 const MAX_INCLUDE_DEPTH: usize = 64;
+/// The preprocessor may read this much of included files, each counted as at least a KiB every time
+/// it is included. Without that, files that each include the next twice would take for ever.
+const MAX_INCLUDED_BYTES: usize = 64 << 20;
+const TOO_DEEP: &str = "includes nest over 64 deep; a header may lack its guard";
+const TOO_MUCH: &str = "includes add up to over 64 MiB; a header may lack its guard";
 /// glslang recurses once for each operator of an expression. So a statement may have this many, and
 /// it runs on a stack with room for them, of which only what is used takes memory.
 const MAX_OPERATORS: usize = 200_000;
@@ -33,6 +39,11 @@ pub(super) struct Output {
 struct Includes<'a> {
     source: &'a Source,
     results: HashMap<&'a str, (CString, sys::IncludeResult)>,
+    /// A result with no name is an error, with its text for the message.
+    too_deep: sys::IncludeResult,
+    too_much: sys::IncludeResult,
+    /// What has been included so far, or `usize::MAX` once the nesting has been too deep.
+    bytes: Cell<usize>,
 }
 
 impl<'a> Includes<'a> {
@@ -46,7 +57,27 @@ impl<'a> Includes<'a> {
             };
             (name, (label, result))
         };
-        Self { source, results: source.files().map(result).collect() }
+        let [too_deep, too_much] = [TOO_DEEP, TOO_MUCH].map(|text| sys::IncludeResult {
+            name: c"".as_ptr(),
+            data: text.as_ptr().cast(),
+            length: text.len(),
+        });
+        let results = source.files().map(result).collect();
+        Self { source, results, too_deep, too_much, bytes: 0.into() }
+    }
+
+    fn find(&self, includer: &str, header: &str, depth: usize) -> Option<&sys::IncludeResult> {
+        let (name, text) = self.source.include(includer, header)?;
+        // glslang goes on after a refusal, so every later include is refused too.
+        if depth > MAX_INCLUDE_DEPTH || self.bytes.get() == usize::MAX {
+            self.bytes.set(usize::MAX);
+            return Some(&self.too_deep);
+        }
+        if self.bytes.get() > MAX_INCLUDED_BYTES {
+            return Some(&self.too_much);
+        }
+        self.bytes.set(self.bytes.get() + text.len().max(1024));
+        self.results.get(name).map(|(_, result)| result)
     }
 }
 
@@ -59,10 +90,7 @@ unsafe extern "C" fn include(
     // SAFETY: glslang passes back the context that `run` gave it, and two C strings.
     let (includes, header, includer) =
         unsafe { (&*context.cast::<Includes<'_>>(), string(header), string(includer)) };
-    let found = includes.source.include(&includer, &header).filter(|_| depth <= MAX_INCLUDE_DEPTH);
-    found
-        .and_then(|(name, _)| includes.results.get(name))
-        .map_or(std::ptr::null(), |(_, result)| result)
+    includes.find(&includer, &header, depth).map_or(std::ptr::null(), |result| result)
 }
 
 /// # Safety
@@ -148,7 +176,7 @@ fn run_here(api: &Api, job: &Job<'_>) -> Output {
     unsafe {
         let shader = Owned((api.shader_create)(&input), api.shader_delete);
         let expanded = (api.shader_preprocess)(shader.0, &input) != 0;
-        if let Some(refusal) = too_long(&string((api.shader_text)(shader.0))) {
+        if expanded && let Some(refusal) = too_long(&string((api.shader_text)(shader.0))) {
             return refusal;
         }
         let parsed = expanded && (api.shader_parse)(shader.0, &input) != 0;

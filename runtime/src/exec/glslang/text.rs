@@ -59,6 +59,8 @@ fn check_constant(name: &str, value: &str) -> Result<()> {
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     let reason = if !is_name {
         "a macro's name is letters, digits and underscores"
+    } else if name.starts_with("GL_") {
+        "GLSL keeps the names that start with GL_ for itself"
     } else if value.contains(|c: char| c.is_control() || c == '\\') || value.contains("/*") {
         "a macro's value is one line, with no backslash or comment"
     } else {
