@@ -1,6 +1,7 @@
 //! `hrx run`, with NumPy on the other side of its files.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 
 use hrx_test_support::Run;
 
@@ -76,7 +77,9 @@ fn bad_arguments_are_explained_and_lose_nothing() {
 np.save('complex', np.ones(3, 'c8')); np.save('record', np.ones(3, 'f4,f4')); np.savez('both', x=1)
 np.save('object', np.array([{}]))
 with open('huge.npy', 'wb') as file:
-    np.lib.format.write_array_header_1_0(file, dict(descr='<f4', fortran_order=False, shape=(2**40, 2**40)))",
+    np.lib.format.write_array_header_1_0(file, dict(descr='<f4', fortran_order=False, shape=(2**40, 2**40)))
+with open('deep.npy', 'wb') as file:
+    np.lib.format.write_array_header_1_0(file, dict(descr='<f4', fortran_order=True, shape=(1,) * 65))",
     );
     let whole = fs::read(lab.world.path("f4.npy")).unwrap();
     lab.world.write("short.npy", &whole[..whole.len() - 2]);
@@ -84,8 +87,9 @@ with open('huge.npy', 'wb') as file:
     let inputs = [
         ("f8.npy", "holds f64\nhint: save it with `.astype(\"<f4\")`"),
         ("short.npy", "ends 2 bytes early"),
-        ("none.npy", "it has 0 B"),
+        ("none.npy", "its array is empty"),
         ("huge.npy", "TiB"),
+        ("deep.npy", "over 64 dimensions"),
         ("complex.npy", "<c8"),
         ("object.npy", "|O"),
         ("record.npy", "does not describe an array of numbers"),
@@ -122,4 +126,56 @@ with open('huge.npy', 'wb') as file:
     lab.world.write("cut.spv", &fs::read(lab.world.path("add.spv")).unwrap()[..400]);
     lab.run("cut.spv -g 1").fails(&["truncated"]);
     assert_eq!(fs::read(lab.world.path("kept.npy")).unwrap(), b"an earlier result");
+}
+
+#[test]
+fn no_output_is_saved_unless_all_can_be() {
+    let lab = Lab::new();
+    let kernel = "#version 460\nlayout(binding = 0) buffer A { int a; };
+        layout(binding = 1) buffer B { int b; }; void main() { a += 1; b = 7; }";
+    lab.world.write("two.comp", kernel);
+    lab.numpy("np.save('state', np.ones(1, 'i4'))");
+    let chmod =
+        |name, mode| fs::set_permissions(lab.world.path(name), fs::Permissions::from_mode(mode));
+    lab.world.write("locked.npy", "kept");
+    chmod("locked.npy", 0o444).and(chmod("state.npy", 0o600)).unwrap();
+    let run = |second: &str| lab.run(&format!("two.comp -g 1 inout:state.npy out:{second}:1"));
+    let before = lab.files(".").len();
+    run("absent/b.npy").fails(&["cannot write absent/b.npy"]);
+    run("/dev/full").fails(&["cannot write /dev/full"]);
+    run("./state.npy").fails(&["named for two outputs"]);
+    run("locked.npy").fails(&["locked.npy is read-only"]);
+    run("cache").fails(&["cache is a directory"]);
+    assert_eq!(lab.files(".").len(), before);
+    run("b.npy").ok();
+    lab.numpy("assert np.load('state.npy') == 2 and np.load('b.npy') == 7");
+    assert_eq!(
+        fs::metadata(lab.world.path("state.npy")).unwrap().permissions().mode() & 0o777,
+        0o600
+    );
+
+    lab.world.write("add.spv", "kept");
+    lab.hrx("compile add.comp -t vulkan1.2 --report /dev/full").fails(&["/dev/full"]);
+    assert_eq!(fs::read(lab.world.path("add.spv")).unwrap(), b"kept");
+}
+
+#[test]
+fn standard_output_gets_the_code_alone_and_keeps_what_it_had() {
+    let lab = Lab::new();
+    lab.hrx("compile add.comp -t vulkan1.2").ok();
+    let log = lab.world.write("log", "earlier\n");
+    let appending = fs::File::options().append(true).open(&log).unwrap();
+    let mut command = lab.hrx("compile add.comp -t vulkan1.2 -o /dev/stdout");
+    assert!(command.stdout(appending).output().unwrap().status.success());
+    let code = fs::read(lab.world.path("add.spv")).unwrap();
+    assert!(fs::read(log).unwrap() == [&b"earlier\n"[..], &code].concat());
+
+    let piped = |script| {
+        let mut shell = lab.world.command("sh");
+        shell.args(["-c", script]).arg(hrx_test_support::built("hrx")).run()
+    };
+    piped("cat add.comp | $0 run /dev/stdin -d cpu -g 1").exits(1).says(&["is not a file"]);
+    let both = "cat add.comp | $0 compile /dev/stdin -o /dev/stdout -t vulkan1.2 |
+        $0 run /dev/stdin -d cpu -g 1 f32:-1e-3,2 1,1 out:-:2 2";
+    assert_eq!(piped(both).exits(0).stdout, "0.999 3\n");
 }

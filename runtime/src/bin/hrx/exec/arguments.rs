@@ -8,7 +8,7 @@ use hrx::exec::{
 };
 use hrx::internal::terminal;
 
-use super::npy;
+use super::{npy, output};
 
 /// In place of an output's file, prints it.
 const PRINT: &str = "-";
@@ -19,6 +19,8 @@ pub enum Failure {
     Exec(#[from] exec::Error),
     #[error(transparent)]
     Npy(#[from] npy::Failure),
+    #[error(transparent)]
+    Output(#[from] output::Failure),
     #[error("argument {index} is for `{parameter}`, and {problem}\nhint: {hint}")]
     Argument { index: usize, parameter: String, problem: String, hint: String },
 }
@@ -93,8 +95,13 @@ impl Word<'_> {
         let (rest, element) = (typed.or(Some(text).zip(self.parameter.element)))
             .ok_or_else(|| self.refuse("the code does not give its type", form))?;
         let parts = rest.rsplit_once(':').filter(|(path, _)| !path.is_empty());
-        let (path, shape) = (parts.and_then(|(path, shape)| Some((path, dimensions(shape)?))))
-            .ok_or_else(|| self.refuse(format!("out:{text} lacks a file or a shape"), form))?;
+        let (path, shape): (_, Vec<_>) = (parts
+            .and_then(|(path, shape)| Some((path, dimensions(shape)?))))
+        .ok_or_else(|| self.refuse(format!("out:{text} lacks a file or a shape"), form))?;
+        if shape.len() > npy::MAX_DIMENSIONS {
+            let problem = format!("its shape has over {} dimensions", npy::MAX_DIMENSIONS);
+            return Err(self.refuse(problem, form));
+        }
         Ok((path.into(), shape, element))
     }
 }
@@ -154,19 +161,35 @@ impl Argument {
         }
     }
 
-    /// Writes or prints it, if it is an output.
-    pub fn save(&self, stream: &mut Stream) -> exec::Result<()> {
-        let Self::Buffer { bytes, element, saved: Some((path, shape)) } = self else {
-            return Ok(());
+    /// The file that it is saved in, if it is an output that is not printed.
+    pub fn file(&self) -> Option<&Path> {
+        match self {
+            Self::Buffer { saved: Some((path, _)), .. } if path != PRINT => Some(path),
+            _ => None,
+        }
+    }
+}
+
+/// Writes or prints the outputs. No file is changed unless all can be.
+pub fn save(arguments: &[Argument], stream: &mut Stream) -> Result<(), Failure> {
+    let (mut files, mut printed) = (Vec::new(), Vec::new());
+    for argument in arguments {
+        let Argument::Buffer { bytes, element, saved: Some((_, shape)) } = argument else {
+            continue;
         };
         let array = Array::from_bytes(*element, stream.download(bytes)?);
         let array = array.expect("it holds whole elements");
-        if path != PRINT {
-            return Ok(super::write(path, &npy::encode(&array, shape))?);
+        match argument.file() {
+            Some(path) => files.push((path, npy::encode(&array, shape))),
+            None => printed.push((array, shape.last().copied().unwrap_or(1))),
         }
-        let values: Vec<_> = array.iter().map(|value| value.to_string()).collect();
-        let width = shape.last().copied().unwrap_or(1);
-        values.chunks(width).for_each(|row| terminal::out(row.join(" ")));
-        Ok(())
     }
+    output::write_all(&files)?;
+    for (array, width) in printed {
+        let mut values = array.iter().map(|value| value.to_string());
+        while values.len() > 0 {
+            terminal::out(Vec::from_iter(values.by_ref().take(width)).join(" "));
+        }
+    }
+    Ok(())
 }

@@ -8,6 +8,7 @@ use hrx::Bundle;
 use hrx::exec::{self, Artifact, Compiler, KernelCache, Request, Selector, Source};
 use hrx::internal::terminal::{self, Outcome};
 
+use super::output;
 use crate::Context;
 
 /// Compile a kernel with the bundle's compiler, and print the path of its code
@@ -127,14 +128,14 @@ pub fn run(args: Args, context: &Context) -> Outcome {
             return Err(Failure::OverSource(path.clone()).into());
         }
     }
-    super::write(&out, artifact.code())?;
-    if let Some(path) = &report {
-        super::write_json(path, artifact.report())?;
-    }
+    let mut files = vec![(out.as_path(), artifact.code().to_vec())];
+    files.extend(report.as_deref().map(|path| (path, output::json(artifact.report()))));
+    output::write_all(&files)?;
     let how = if artifact.was_cached() { "found in the cache" } else { "compiled" };
     terminal::note(format_args!("{} for {target}: {how}", source.display()));
     match json {
         true => terminal::json(artifact.report()),
+        false if files.iter().any(|(path, _)| output::is_stdout(path)) => {}
         false => terminal::out(out.display()),
     }
     Ok(ExitCode::SUCCESS)

@@ -3,6 +3,7 @@
 mod arguments;
 mod compile;
 mod npy;
+mod output;
 mod report;
 mod run;
 mod selftest;
@@ -12,8 +13,8 @@ use std::path::Path;
 
 use hrx::Bundle;
 use hrx::exec::{self, DeviceInfo, Error};
+use hrx::internal::read_limited;
 use hrx::internal::terminal::Outcome;
-use hrx::internal::{IoContext, read_limited, replace};
 
 use crate::Context;
 
@@ -50,17 +51,8 @@ fn read(path: &Path) -> exec::Result<Vec<u8>> {
     Ok(read_limited(path, "a kernel or a report", MAX_CODE_BYTES)?)
 }
 
-/// Replaces a file in one step. A pipe or a device, such as `/dev/stdout`, is just written to.
-fn write(path: &Path, bytes: &[u8]) -> hrx::Result<()> {
-    match fs::metadata(path) {
-        Ok(existing) if !existing.is_file() => fs::write(path, bytes).doing("write", path),
-        _ => replace(path, bytes),
-    }
-}
-
-fn write_json(path: &Path, value: &impl serde::Serialize) -> hrx::Result<()> {
-    let json = serde_json::to_string_pretty(value).expect("reports have strings for keys");
-    write(path, format!("{json}\n").as_bytes())
+fn write_json(path: &Path, value: &impl serde::Serialize) -> Result<(), output::Failure> {
+    output::write_all(&[(path, output::json(value))])
 }
 
 /// Says that `device`, a CPU driver, stands in for a GPU.

@@ -9,6 +9,8 @@ use hrx::internal::text::Size;
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 const MAX_HEADER_BYTES: u64 = 1 << 16;
+/// NumPy's own limit.
+pub const MAX_DIMENSIONS: usize = 64;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -90,8 +92,15 @@ pub fn read(path: &Path, limit: u64) -> Result<(Array, Vec<usize>), Failure> {
     let header = Header::parse(&String::from_utf8_lossy(&exactly(length)?)).map_err(invalid)?;
     let Header { element, big_endian, fortran_order, shape } = header;
     let size = shape.iter().fold(element.size() as u64, |all, &one| all.saturating_mul(one as u64));
-    if size == 0 || size > limit {
-        return Err(invalid(format!("it has {}, and a buffer 1 B to {}", Size(size), Size(limit))));
+    if size == 0 {
+        return Err(invalid("its array is empty, and a buffer cannot be".into()));
+    } else if size > limit {
+        let (size, limit) = (Size(size), Size(limit));
+        return Err(invalid(format!(
+            "its array has {size}, and the device's largest buffer {limit}"
+        )));
+    } else if shape.len() > MAX_DIMENSIONS {
+        return Err(invalid(format!("it has over {MAX_DIMENSIONS} dimensions")));
     }
     let mut bytes = exactly(size)?;
     if big_endian {
@@ -115,16 +124,14 @@ fn to_c_order(fortran: &[u8], size: usize, shape: &[usize]) -> Vec<u8> {
     bytes
 }
 
-/// The bytes of a file that holds `array`.
+/// The bytes of a file that holds `array`, in at most [`MAX_DIMENSIONS`].
 pub fn encode(array: &Array, shape: &[usize]) -> Vec<u8> {
     let sizes: String = shape.iter().map(|size| format!("{size},")).collect();
     let descriptor = descriptor(array.element());
     let header = format!("{{'descr': '{descriptor}', 'fortran_order': False, 'shape': ({sizes})}}");
-    // Version 1 has two bytes for the header's length, and the data starts at a multiple of 64.
-    let (version, width) = if header.len() < 65_000 { (1, 2) } else { (2, 4) };
-    let before = MAGIC.len() + 2 + width;
+    // The data starts at a multiple of 64, after two bytes for the version and two for the length.
+    let before = MAGIC.len() + 4;
     let length = (before + header.len() + 1).next_multiple_of(64) - before;
     let header = header.clone() + &" ".repeat(length - header.len() - 1) + "\n";
-    [MAGIC, &[version, 0], &length.to_le_bytes()[..width], header.as_bytes(), array.bytes()]
-        .concat()
+    [MAGIC, &[1, 0], &length.to_le_bytes()[..2], header.as_bytes(), array.bytes()].concat()
 }

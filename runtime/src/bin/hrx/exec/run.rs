@@ -18,6 +18,7 @@ Arguments, one for each of the kernel's parameters (`hrx report show` lists them
   out:FILE.npy:SHAPE[:TYPE]  a buffer of zeros, such as 64x32, saved afterwards; `-` prints it
   inout:FILE.npy             a buffer with this array, saved over it afterwards
   7, 0.5, u32:7              a value, with its type if the code does not say
+  f32:-1,2   f32:-1e-3       with the type in front, neither is taken for a flag
 
 Example:
   hrx run add.comp --grid 1 1,2,3 10,20,30 out:-:3 3
@@ -52,6 +53,13 @@ pub struct Args {
 
 #[derive(Debug, thiserror::Error)]
 #[error(
+    "{} is not a file, and only compiled code can be piped in\nhint: save the source, or pipe it through `hrx compile /dev/stdin -o /dev/stdout`",
+    .0.display()
+)]
+struct Piped(PathBuf);
+
+#[derive(Debug, thiserror::Error)]
+#[error(
     "{} is already compiled, and --define, --option and --workload need source\nhint: give the source, or leave them out",
     .0.display()
 )]
@@ -79,6 +87,7 @@ pub fn run(args: Args, context: &Context) -> Outcome {
     let grid =
         grid.map(Grid::from).map(|grid| workgroup.map_or(grid, |size| grid.with_workgroup(size)));
     let (artifact, grid) = match (Format::detect(&bytes), grid) {
+        (None, _) if !path.is_file() => return Err(Piped(path).into()),
         (None, _) => {
             let target = flags.target.as_ref().unwrap_or(&info.target);
             let (compiler, artifact) = flags.compile(&bundle, &path, target)?;
@@ -99,6 +108,7 @@ pub fn run(args: Args, context: &Context) -> Outcome {
     let arguments = (args.iter().zip(&signature.parameters).enumerate())
         .map(|(index, (text, parameter))| Argument::new(index, text, parameter, &mut stream))
         .collect::<Result<Vec<_>, _>>()?;
+    super::output::check(arguments.iter().filter_map(Argument::file))?;
     let bound = arguments.iter().map(Argument::arg).collect::<Result<Vec<_>, _>>()?;
     let start = info.timestamps.then(|| stream.timestamp()).transpose()?;
     #[allow(unsafe_code)]
@@ -107,9 +117,7 @@ pub fn run(args: Args, context: &Context) -> Outcome {
     let time = start.map(|start| stream.timestamp()?.since(&start)).transpose()?;
     stream.synchronize()?;
 
-    for argument in &arguments {
-        argument.save(&mut stream)?;
-    }
+    arguments::save(&arguments, &mut stream)?;
     let time = time.map(|time| format!(" in {time:.1?}")).unwrap_or_default();
     terminal::note(format_args!("ran {} on {}{time}", path.display(), info.name));
     Ok(ExitCode::SUCCESS)

@@ -226,6 +226,7 @@ fn devices(bundle: &Bundle, selector: Option<&Selector>) -> exec::Result<Vec<Dev
 
 pub fn run(args: Args, context: &Context) -> Outcome {
     let bundle = context.bundle()?;
+    super::output::check(args.report.as_deref())?;
     let corpus = match &args.corpus {
         Some(directory) => Some(Corpus::read(directory)?),
         None => Corpus::of(&bundle)?,
