@@ -1,4 +1,7 @@
 //! Numbers and arrays on the host whose type is known only at run time.
+//!
+//! They serve the commands. Like everything hidden from the documentation, they may change in any
+//! release.
 
 use std::fmt;
 
@@ -19,6 +22,7 @@ macro_rules! with_type {
 
 /// A number of any [`ElementType`]. It converts to an [`Arg`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
 pub struct Scalar {
     element: ElementType,
     bytes: [u8; 8],
@@ -99,6 +103,7 @@ impl From<Scalar> for Arg<'_> {
 
 impl<'a> Arg<'a> {
     /// Passes a view of bytes as a buffer of `element`, where that is known only at run time.
+    #[doc(hidden)]
     pub fn typed(bytes: impl Into<View<'a, u8>>, element: ElementType) -> Result<Self> {
         let bytes = bytes.into();
         with_type!(element, T => bytes.cast::<T>().map(Self::from))
@@ -107,6 +112,7 @@ impl<'a> Arg<'a> {
 
 /// Numbers of one [`ElementType`] in the host's memory, as little-endian bytes.
 #[derive(Clone, PartialEq, Eq)]
+#[doc(hidden)]
 pub struct Array {
     element: ElementType,
     bytes: Vec<u8>,

@@ -106,6 +106,8 @@ impl Device {
     }
 
     /// Loads a kernel, after checking its code and what it needs against this device.
+    ///
+    /// The driver compiles it in this process, and may crash on instructions that are invalid.
     pub fn load(&self, artifact: &Artifact) -> Result<Kernel> {
         let limits = self.0.info.limits;
         let (raw, signature) = self.0.raw.load(artifact)?;

@@ -32,11 +32,13 @@ macro_rules! elements {
             }
 
             /// The Rust name, such as `f32`.
+            #[doc(hidden)]
             pub const fn name(self) -> &'static str {
                 match self { $(Self::$variant => stringify!($type),)* }
             }
 
             /// The type with this Rust name.
+            #[doc(hidden)]
             pub fn from_name(name: &str) -> Option<Self> {
                 match name { $(stringify!($type) => Some(Self::$variant),)* _ => None }
             }

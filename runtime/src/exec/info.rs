@@ -127,6 +127,7 @@ pub enum Selector {
 
 impl Selector {
     /// The device that this chooses from a list, or [`Error::NoDevice`].
+    #[doc(hidden)]
     pub fn pick<'a>(&self, devices: &'a [DeviceInfo]) -> Result<&'a DeviceInfo, Error> {
         self.choose(devices).ok_or_else(|| Error::NoDevice {
             wanted: self.clone(),

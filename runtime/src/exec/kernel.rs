@@ -14,6 +14,7 @@ use super::{Arg, ElementType, Error, Limits, Result};
 /// What a kernel does with a buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Access {
     /// It only reads.
     Read,
@@ -106,6 +107,7 @@ pub struct Signature {
 impl Signature {
     /// Refuses a call with another number of arguments.
     #[inline]
+    #[doc(hidden)]
     pub fn check_count(&self, given: usize) -> Result<()> {
         if given == self.parameters.len() { Ok(()) } else { Err(self.wrong_count(given)) }
     }

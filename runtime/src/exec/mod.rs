@@ -22,8 +22,9 @@
 //! # Ok(()) }
 //! ```
 //!
-//! Everything but launching a kernel is safe. Whatever the caller drops, memory and kernels stay
-//! alive until the device has finished with them.
+//! Only launching a kernel is `unsafe`. Whatever the caller drops, memory and kernels stay alive
+//! until the device has finished with them. The compiler and the driver run in this process, so
+//! give them only source and code that you trust.
 
 #![cfg(feature = "exec")]
 #![cfg_attr(not(feature = "vulkan"), allow(dead_code, unused_variables))]
@@ -65,6 +66,7 @@ pub use crate::__hrx_args as args;
 #[cfg(feature = "amd")]
 pub use amdf::ImageError;
 pub use arg::Arg;
+#[doc(hidden)]
 pub use array::{Array, Scalar};
 pub use budget::Budget;
 pub use buffer::{Buffer, View};

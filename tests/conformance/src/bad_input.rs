@@ -74,11 +74,11 @@ fn launches_past_the_limits_are_refused(subject: &Subject) -> Result<()> {
 fn bad_ranges_are_refused(subject: &Subject) -> Result<()> {
     let Rig { mut stream, device, .. } = subject.open()?;
     let buffer = stream.buffer_from(&[7u16; 10])?;
-    refused!(buffer.slice(..11), OutOfRange { start: 0, end: 11, len: 10 });
+    refused!(buffer.slice(..11), OutOfRange { start: 0, end: 11, len: 10, .. });
     refused!(buffer.slice(4..8)?.slice(2..5), OutOfRange { len: 4, .. });
     refused!(buffer.slice(..=usize::MAX), OutOfRange { .. });
     refused!(buffer.slice(1..5)?.cast::<u32>(), InvalidCast { .. });
-    refused!(stream.upload(&buffer, &[0; 9]), LengthMismatch { to: 10, from: 9 });
+    refused!(stream.upload(&buffer, &[0; 9]), LengthMismatch { to: 10, from: 9, .. });
     refused!(stream.copy(buffer.slice(..2)?, buffer.slice(5..)?), LengthMismatch { .. });
     refused!(stream.copy(buffer.slice(..5)?, buffer.slice(4..9)?), Overlap { .. });
     refused!(device.graph().copy(&buffer, &buffer), Overlap { .. });
@@ -95,15 +95,18 @@ fn another_devices_objects_are_refused(subject: &Subject) -> Result<()> {
     let (own, foreign) = (&rig.device.buffer::<f32>(64)?, &other.device.buffer::<f32>(64)?);
     refused!(
         launch(rig, 1, args![Arg::read(own), Arg::read(own), foreign, 0u32]),
-        ForeignDevice { what: "buffer" }
+        ForeignDevice { what: "buffer", .. }
     );
-    refused!(other.add.on(&mut rig.stream, [own, own, own]), ForeignDevice { what: "kernel" });
+    refused!(other.add.on(&mut rig.stream, [own, own, own]), ForeignDevice { what: "kernel", .. });
     refused!(rig.stream.fill(foreign, 0.0), ForeignDevice { .. });
     refused!(rig.stream.copy(own, foreign), ForeignDevice { .. });
     refused!(rig.stream.upload(foreign, &[0.0; 64]), ForeignDevice { .. });
     refused!(rig.stream.read(foreign), ForeignDevice { .. });
     refused!(rig.device.graph().copy(foreign, own), ForeignDevice { .. });
-    refused!(rig.stream.launch(&other.device.graph().finish()?), ForeignDevice { what: "graph" });
+    refused!(
+        rig.stream.launch(&other.device.graph().finish()?),
+        ForeignDevice { what: "graph", .. }
+    );
     if rig.device.info().timestamps {
         refused!(rig.stream.timestamp()?.since(&other.stream.timestamp()?), ForeignDevice { .. });
     }

@@ -22,6 +22,7 @@ pub enum Format {
 
 impl Format {
     /// The format that `code` starts as, if any.
+    #[doc(hidden)]
     pub fn detect(code: &[u8]) -> Option<Self> {
         match code {
             [0x03, 0x02, 0x23, 0x07, ..] => Some(Self::Spirv),
@@ -32,6 +33,7 @@ impl Format {
     }
 
     /// The usual ending of its files' names, without the dot.
+    #[doc(hidden)]
     pub fn extension(self) -> &'static str {
         match self {
             Self::Spirv => "spv",

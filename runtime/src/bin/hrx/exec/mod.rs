@@ -12,9 +12,9 @@ use std::fs;
 use std::path::Path;
 
 use hrx::Bundle;
-use hrx::exec::{self, DeviceInfo, Error};
-use hrx::internal::read_limited;
+use hrx::exec::{self, DeviceInfo};
 use hrx::internal::terminal::Outcome;
+use hrx::internal::{IoContext, read_limited};
 
 use crate::Context;
 
@@ -47,7 +47,7 @@ pub fn device_summaries(bundle: &Bundle) -> exec::Result<Vec<String>> {
 
 /// Reads a kernel's source, code or report.
 fn read(path: &Path) -> exec::Result<Vec<u8>> {
-    fs::metadata(path).map_err(|source| Error::Read { path: path.into(), source })?;
+    fs::metadata(path).doing("read", path)?;
     Ok(read_limited(path, "a kernel or a report", MAX_CODE_BYTES)?)
 }
 

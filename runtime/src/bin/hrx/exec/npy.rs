@@ -4,7 +4,8 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use hrx::exec::{self, Array, ElementType};
+use hrx::exec::{Array, ElementType};
+use hrx::internal::IoContext;
 use hrx::internal::text::Size;
 
 const MAGIC: &[u8] = b"\x93NUMPY";
@@ -15,7 +16,7 @@ pub const MAX_DIMENSIONS: usize = 64;
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
     #[error(transparent)]
-    Read(#[from] exec::Error),
+    Read(#[from] hrx::Error),
     #[error("cannot use {}: {reason}\nhint: save one array of numbers with `numpy.save`", path.display())]
     Invalid { path: PathBuf, reason: String },
 }
@@ -66,12 +67,11 @@ impl Header {
 
 /// Reads an array of at most `limit` bytes, in C's order, with its shape.
 pub fn read(path: &Path, limit: u64) -> Result<(Array, Vec<usize>), Failure> {
-    let unreadable = |source| exec::Error::Read { path: path.into(), source };
     let invalid = |reason: String| Failure::Invalid { path: path.into(), reason };
-    let file = File::open(path).map_err(unreadable)?;
+    let file = File::open(path).doing("read", path)?;
     let up_to = |count: u64| {
         let mut bytes = Vec::new();
-        (&file).take(count).read_to_end(&mut bytes).map(|_| bytes).map_err(unreadable)
+        (&file).take(count).read_to_end(&mut bytes).map(|_| bytes).doing("read", path)
     };
     let exactly = |count: u64| match up_to(count)? {
         bytes if bytes.len() as u64 == count => Ok(bytes),
