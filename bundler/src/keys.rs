@@ -94,6 +94,18 @@ pub fn sign(path: &Path, secret: &Path) -> Result<PathBuf, KeyError> {
     Ok(target.into())
 }
 
+/// Whether a file is a minisign secret key, with a password or without.
+pub fn is_secret(path: &Path) -> bool {
+    if !path.metadata().is_ok_and(|found| found.len() < 2048) {
+        return false;
+    }
+    let text = fs::read_to_string(path).unwrap_or_default();
+    // The base64 of the algorithms' names, with which every such key starts.
+    let key = text.lines().nth(1).unwrap_or_default();
+    text.contains("untrusted comment:")
+        && (key.starts_with("RWRTY0Iy") || key.starts_with("RWQAAEIy"))
+}
+
 fn open(path: &Path) -> Result<SecretKey, KeyError> {
     let not_secret = || KeyError::NotSecret(path.to_owned());
     let bytes = match read_limited(path, "a key", limits::SMALL_FILE) {

@@ -4,7 +4,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::Digest;
+use crate::manifest::host_platform;
 use crate::text::{Size, shell_word};
+use crate::trust::names_a_release;
 
 /// The result of the runtime's operations.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -66,8 +68,9 @@ pub enum Error {
 
     /// `location` is needed while `HRX_OFFLINE` is set. `voucher` is the flag that vouches for it.
     #[error(
-        "{location} is not installed, and HRX_OFFLINE forbids the network\nhint: on a connected machine run\n    hrx download {} {voucher} --out hrx-mirror\n  then carry that directory here and run\n    hrx prepare hrx-mirror {voucher}",
-        shell_word(location)
+        "{location} is not installed, and HRX_OFFLINE forbids the network\nhint: on a connected machine run\n    hrx download {} {voucher} --out hrx-mirror\n  then carry that directory here and run\n    {} {voucher}",
+        shell_word(location),
+        from_mirror(location, voucher)
     )]
     #[non_exhaustive]
     Offline { location: String, voucher: String },
@@ -304,7 +307,7 @@ pub enum NetworkFault {
     #[error("the connection was lost: {0}")]
     Interrupted(String),
     /// The proxy named by this variable cannot be used.
-    #[error("{0} does not hold an http or https proxy's URL")]
+    #[error("{0} does not hold an http, https or socks proxy's URL")]
     InvalidProxy(&'static str),
     /// The redirects do not end, or lead to something that is not an HTTP URL.
     #[error("its redirects do not lead to a file")]
@@ -414,6 +417,17 @@ impl Error {
         let mut text = self.to_string();
         text.truncate(text.rfind("\nhint: ").unwrap_or(text.len()));
         text
+    }
+}
+
+/// The command that installs what was carried. An alias such as `latest.json` says nothing of its
+/// release, so that one is asked for by its URL, and the cache remembers what it gave.
+fn from_mirror(location: &str, voucher: &str) -> String {
+    let file = location.rsplit('/').next().unwrap_or_default();
+    if voucher.starts_with("--sha256") || names_a_release(file, &host_platform()) {
+        "hrx prepare hrx-mirror".into()
+    } else {
+        format!("HRX_MIRROR=hrx-mirror hrx prepare {}", shell_word(location))
     }
 }
 

@@ -47,6 +47,27 @@ fn the_commands_in_the_offline_message_cross_the_gap() {
 }
 
 #[test]
+fn an_alias_that_was_carried_over_is_found_by_its_url() {
+    let world = World::new();
+    let release = world.small("1.0.0");
+    fs::copy(&release.manifest, world.path("dist/latest.json")).unwrap();
+    fs::copy(release.signature(), world.path("dist/latest.json.minisig")).unwrap();
+    let url = format!("{}/latest.json", Server::honest(&world).base);
+    let refused = world.prepare(&url).envs(OFFLINE).fails(&["HRX_OFFLINE"]);
+    let commands = refused.stderr.lines().filter(|line| line.starts_with("    "));
+    for (command, offline) in commands.zip(["0", "1"]) {
+        let command = command.replacen("hrx ", "\"$0\" ", 1);
+        world
+            .command("sh")
+            .args(["-c", &command])
+            .arg(built("hrx"))
+            .env("HRX_OFFLINE", offline)
+            .ok();
+    }
+    world.prepare(&url).envs(OFFLINE).ok();
+}
+
+#[test]
 fn download_leaves_nothing_of_a_bad_release() {
     let world = World::new();
     let release = world.small("1.0.0");

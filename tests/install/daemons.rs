@@ -75,6 +75,25 @@ impl Daemon {
         })
     }
 
+    /// A SOCKS proxy that wants the same login.
+    pub fn socks(world: &World) -> Self {
+        Self::start(|port| {
+            let mut command = world.command("microsocks");
+            command.args([
+                "-i",
+                "127.0.0.1",
+                "-p",
+                &port.to_string(),
+                "-u",
+                "pat",
+                "-P",
+                "proxypass",
+            ]);
+            command.stderr(Stdio::null());
+            command
+        })
+    }
+
     /// Its access log, once that holds `awaited`: a line is written after its answer.
     pub fn log(&self, world: &World, awaited: &str) -> String {
         let read = || std::fs::read_to_string(world.path(format!("access-{}.log", self.port)));

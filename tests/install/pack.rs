@@ -158,6 +158,7 @@ fn what_cannot_be_released_is_refused_by_name() {
     world.write("pipe/file", "");
     world.command("mkfifo").arg("pipe/fifo").ok();
     fs::create_dir(world.path("bare")).unwrap();
+    world.write("leak/release.key", fs::read(world.path("key.sec")).unwrap());
     for (stage, parts) in [
         ("empty", ["empty/libx.so", "no loader would accept"]),
         ("text", ["text/libx.so.1", "no loader would accept"]),
@@ -167,6 +168,7 @@ fn what_cannot_be_released_is_refused_by_name() {
         ("up", ["way-out", "leaves the bundle"]),
         ("absolute", ["way-out", "leaves the bundle"]),
         ("pipe", ["pipe/fifo", "a pipe"]),
+        ("leak", ["leak/release.key", "a secret key"]),
         ("bare", ["bare", "is empty"]),
         ("absent", ["absent", "No such file"]),
     ] {

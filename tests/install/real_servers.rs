@@ -72,6 +72,22 @@ fn a_proxy_is_used_by_curls_rules() {
 }
 
 #[test]
+fn a_socks_proxy_works_too() {
+    let world = World::new();
+    let release = world.small("1.0.0");
+    let (nginx, socks) = (Daemon::nginx(&world, true, ""), Daemon::socks(&world));
+    let prepare = |password: &str| {
+        let proxy = format!("socks5h://pat:{password}@127.0.0.1:{}", socks.port);
+        let mut command =
+            world.prepare(&format!("https://127.0.0.1:{}/{}", nginx.port, release.name()));
+        command.env("SSL_CERT_FILE", "ca.pem").env("ALL_PROXY", proxy);
+        command
+    };
+    assert!(!prepare("mistyped").fails(&["ALL_PROXY"]).mentions("mistyped"));
+    prepare("proxypass").ok();
+}
+
+#[test]
 fn a_login_reaches_its_own_host_and_not_the_one_it_redirects_to() {
     let world = World::new();
     let release = world.small("1.0.0");

@@ -36,6 +36,8 @@ pub fn scan(stage: &Path) -> Result<Vec<Entry>, PackError> {
                         .into_string()
                         .map_err(|_| unpackable("its target is not UTF-8"))?,
                 }
+            } else if meta.is_file() && crate::keys::is_secret(&child.path()) {
+                return Err(unpackable("it is a secret key, which a release would publish"));
             } else if meta.is_file() {
                 // Only the owner's bit, which no umask in use takes away.
                 Kind::File {

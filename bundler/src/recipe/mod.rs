@@ -353,22 +353,12 @@ fn read_local(layout: &Layout, source: &Source, written: &Path) -> crate::Result
     };
     let tree = Tree::read_except(&path, skip)?;
     let files = tree.iter().filter(|(_, node)| node.sha256().is_some());
-    if let Some(path) = files.map(|(inner, _)| path.join(inner)).find(|path| is_secret_key(path)) {
+    if let Some(path) =
+        files.map(|(inner, _)| path.join(inner)).find(|path| crate::keys::is_secret(path))
+    {
         return Err(RecipeError::SecretKey { name: source.name.to_string(), path }.into());
     }
     Ok(Local::Directory(tree))
-}
-
-/// Whether a file is a minisign secret key, with a password or without.
-fn is_secret_key(path: &Path) -> bool {
-    if !path.metadata().is_ok_and(|found| found.len() < 2048) {
-        return false;
-    }
-    let text = fs::read_to_string(path).unwrap_or_default();
-    // The base64 of the algorithms' names, with which every such key starts.
-    let key = text.lines().nth(1).unwrap_or_default();
-    text.contains("untrusted comment:")
-        && (key.starts_with("RWRTY0Iy") || key.starts_with("RWQAAEIy"))
 }
 
 /// A project whose every input is pinned.

@@ -29,8 +29,8 @@ pub(super) fn proxy(scheme: &str) -> Result<Option<Proxy>, NetworkFault> {
         return Ok(None);
     }
     let address = if address.contains("://") { address } else { format!("http://{address}") };
-    let address =
-        Url::parse(&address).ok().filter(|address| matches!(address.scheme(), "http" | "https"));
+    let schemes = ["http", "https", "socks4", "socks4a", "socks5", "socks5h"];
+    let address = Url::parse(&address).ok().filter(|address| schemes.contains(&address.scheme()));
     let proxy = address
         .and_then(|address| Proxy::all(address).ok())
         .ok_or(NetworkFault::InvalidProxy(name))?;

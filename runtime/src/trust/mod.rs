@@ -77,7 +77,7 @@ pub(crate) fn check_signature(
 /// Whether `file` is `NAME-VERSION-PLATFORM.json`, and not an alias such as `latest.json`.
 ///
 /// Any processor counts, or the manifest for one would pass under the name of another's.
-fn names_a_release(file: &str, platform: &str) -> bool {
+pub(crate) fn names_a_release(file: &str, platform: &str) -> bool {
     let other = || Some(file.strip_suffix("-linux.json")?.rsplit_once('-')?.0);
     file.strip_suffix(&format!("-{platform}.json")).or_else(other).is_some_and(|stem| {
         stem.match_indices('-').any(|(dash, _)| Version::parse(&stem[dash + 1..]).is_ok())

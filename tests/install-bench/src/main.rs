@@ -58,7 +58,10 @@ fn shell(world: &World, script: &str) -> Command {
 }
 
 fn prepare(world: &World, release: &Release) -> Command {
-    world.hrx(&["prepare", release.location(), "--key", "key.pub"])
+    let mut command = world.hrx(&["prepare", release.location(), "--key", "key.pub"]);
+    // Inside the cache, so that a cold run also has the trust store to write.
+    command.env("HRX_CONFIG_DIR", world.path("cache/config"));
+    command
 }
 
 fn peer_pack(world: &World) -> Command {
