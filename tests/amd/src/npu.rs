@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use hrx::exec::{Device, Error, args};
+use hrx::exec::{Buffer, Device, Error, Kernel, args};
 use hrx_loomc_sim::xdna::Image;
 
 use crate::rig::*;
@@ -110,6 +110,37 @@ fn one_graph_runs_gpu_then_npu_then_gpu_with_no_copy() {
     }
     // Each round is an upload, the two kernels and a read.
     assert_eq!((rig.sim.count("dispatches"), rig.sim.count("npu-runs")), (16, 4));
+}
+
+#[test]
+fn between_gpu_kernels_a_wrong_relocation_or_a_missing_flush_gives_a_wrong_result() {
+    let rig = Rig::new("");
+    let device = rig.gpu();
+    let (triple, mut stream) = (kernel(&device, "triple"), device.stream().unwrap());
+    let (input, out) =
+        (stream.buffer_from(&words(1, 64)).unwrap(), device.buffer::<u32>(64).unwrap());
+    let [to_npu, first, second, third] =
+        [(); 4].map(|()| device.shared_buffer::<u32>(128).unwrap());
+    let mut chain = |shift: &Kernel, from_npu: &Buffer<u32>| {
+        let mut graph = device.graph();
+        unsafe {
+            graph.dispatch(&triple, 1, args![&input, &to_npu]).unwrap();
+            graph.dispatch(shift, 1, args![&to_npu, &to_npu, from_npu]).unwrap();
+            graph.dispatch(&triple, 1, args![from_npu, &out]).unwrap();
+        }
+        stream.launch(&graph.finish().unwrap()).unwrap();
+        stream.download(&out).unwrap()
+    };
+    let (shift, mut spoilt) = (npu_kernel(&device, &npu_image()).unwrap(), npu_image());
+    spoilt.bound[0].addend += 4;
+    assert_ne!(chain(&npu_kernel(&device, &spoilt).unwrap(), &first), chain(&shift, &first));
+
+    let right = chain(&shift, &first);
+    assert_eq!(chain(&shift, &second), right);
+    // The NPU does not see its commands' new addresses, and writes to the second buffer again.
+    rig.sim.set("ignore=flush");
+    assert_ne!(chain(&shift, &third), right);
+    assert!(rig.misuse().contains("missing flush"));
 }
 
 #[test]
