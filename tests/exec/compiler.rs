@@ -53,6 +53,23 @@ fn an_include_is_the_file_beside_its_includer_whatever_else_has_that_name() {
 }
 
 #[test]
+fn comments_neither_hide_an_include_nor_make_one() {
+    let lab = Lab::new();
+    lab.world.write("table.bin", [0, 1]);
+    lab.world.write("k.h", "void main() {}\n");
+    let text = "#version 460\n// #include \"table.bin\"\n/* #1 */ #include \"k.h\"\n";
+    let source = Source::read(lab.world.write("k.comp", text)).unwrap();
+    lab.compiler().compile(&Request::new(source, TARGET)).unwrap();
+}
+
+#[test]
+fn each_of_very_many_warnings_is_given_once() {
+    let unknown = (0..40_000).map(|index| format!("#extension GL_X_{index} : warn\n"));
+    let artifact = Lab::new().compile(&(String::from_iter(unknown) + "void main() {}")).unwrap();
+    assert_eq!(artifact.diagnostics().len(), 40_000);
+}
+
+#[test]
 fn source_works_however_it_was_saved() {
     let lab = Lab::new();
     let text = fs::read_to_string(lab.world.path("add.comp")).unwrap();

@@ -126,3 +126,23 @@ fn transfers_reuse_their_staging() -> Result<()> {
     assert_eq!(allocations[0], allocations[4]);
     Ok(())
 }
+
+#[test]
+fn uploads_wait_for_staging_once_256_mib_are_pending() -> Result<()> {
+    const WORDS: usize = 4 << 20;
+    let faulty = Faulty::open()?;
+    let (mut stream, buffer) = (faulty.device.stream()?, faulty.device.buffer::<u32>(WORDS)?);
+    let (words, firsts) = (Vec::from_iter(0..WORDS as u32 + 24), faulty.device.buffer(24)?);
+    // Uploads of under 2 MiB are not sent at once, so their staging stays pending up to the limit.
+    let before = faulty.count(c"vkAllocateMemory");
+    for round in 0..24 {
+        for start in (0..WORDS).step_by(WORDS / 8) {
+            let part = start..start + WORDS / 8 - 1;
+            stream.upload(buffer.slice(part.clone())?, &words[round..][part])?;
+        }
+        stream.copy(firsts.slice(round..=round)?, buffer.slice(..1)?)?;
+    }
+    assert_eq!(faulty.count(c"vkAllocateMemory") - before, 128);
+    assert_eq!(stream.download(&firsts)?, words[..24]);
+    Ok(())
+}

@@ -177,8 +177,10 @@ fn read_text(path: &Path) -> Result<String> {
 
 /// The headers that `#include` lines name, whether or not the preprocessor will reach them.
 fn includes(text: &str) -> impl Iterator<Item = &str> {
-    text.lines().filter_map(|line| {
-        let rest = line.split_once('#')?.1.trim_start().strip_prefix("include")?;
+    let is_comment = |line: &str| line.trim_start().starts_with("//") && !line.contains("*/");
+    text.lines().filter(move |line| !is_comment(line)).filter_map(|line| {
+        let rest =
+            line.split('#').skip(1).find_map(|it| it.trim_start().strip_prefix("include"))?;
         let (_, quoted) = rest.split_once(['"', '<'])?;
         Some(quoted.split_once(['"', '>'])?.0)
     })

@@ -1,6 +1,6 @@
 //! The text that goes into glslang, and the log that comes out.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt::Write;
 
 use crate::exec::{Diagnostic, Error, Result, Severity, Source};
@@ -81,7 +81,10 @@ pub(super) fn diagnostics(log: &str, source: &Source) -> Vec<Diagnostic> {
         ("warning: ", Severity::Warning),
         ("NOTE: ", Severity::Note),
     ];
-    let mut all: Vec<Diagnostic> = Vec::new();
+    // What stands before the `#line` directive is in string 0.
+    let labels = source.files().map(|(name, _)| (name, label(name)));
+    let labels: Vec<_> = labels.chain([(source.name(), "0".into())]).collect();
+    let (mut all, mut seen) = (Vec::<Diagnostic>::new(), HashSet::new());
     for line in log.lines().map(str::trim).filter(|line| !line.is_empty()) {
         let known = PREFIXES
             .iter()
@@ -95,21 +98,15 @@ pub(super) fn diagnostics(log: &str, source: &Source) -> Vec<Diagnostic> {
         {
             continue;
         }
-        // What stands before the `#line` directive is in string 0.
-        let mut labels = source
-            .files()
-            .map(|(name, _)| (name, label(name)))
-            .chain([(source.name(), "0".into())]);
-        let located = labels.find_map(|(name, label)| {
-            let (line, message) = rest.strip_prefix(&label)?.strip_prefix(':')?.split_once(": ")?;
-            Some((name, Some(line.parse().ok()?), message))
+        let located = labels.iter().find_map(|(name, label)| {
+            let (line, message) = rest.strip_prefix(label)?.strip_prefix(':')?.split_once(": ")?;
+            Some((*name, Some(line.parse().ok()?), message))
         });
         let (file, line, message) = located.unwrap_or((source.name(), None, rest));
-        let message = message.trim_start_matches("'' : ").trim().to_owned();
-        let diagnostic =
-            Diagnostic { severity, file: Some(file.into()), line, column: None, message };
-        if !all.contains(&diagnostic) {
-            all.push(diagnostic);
+        let message = message.trim_start_matches("'' : ").trim();
+        if seen.insert((severity as u8, file, line, message)) {
+            let (file, message) = (Some(file.into()), message.into());
+            all.push(Diagnostic { severity, file, line, column: None, message });
         }
     }
     all
