@@ -40,11 +40,12 @@ fn a_meson_project_from_debian_builds_as_init_leaves_it() {
 }
 
 #[test]
-fn a_local_project_takes_the_patch_that_the_series_describes_and_publishes_no_key() {
+fn a_local_project_is_patched_and_compiled_afresh_and_its_key_is_not_published() {
     let publisher = Publisher::new();
     let world = &publisher.world;
     publisher.write_project();
     publisher.sh("cd answer; hrx-bundle init . --license MIT; cp ../key.sec release.key").ok();
+    publisher.sh("make -C answer").ok();
     for (schema, file) in [("recipe", "recipe"), ("image", "image"), ("series", "patches/series")] {
         let path = world.path(format!("answer/bundle/{file}.toml"));
         let named = read(&path).lines().next().unwrap().replace("#:schema ", "");
