@@ -74,7 +74,7 @@ pub mod internal {
     pub use crate::store::gc;
     pub use crate::store::{Installed, Store};
     pub use crate::trust::{TrustStore, TrustedKey};
-    pub use crate::unverified::Override;
+    pub use crate::unverified::{Override, open_stage};
 
     /// What a release may not exceed.
     pub mod limits {

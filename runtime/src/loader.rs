@@ -37,7 +37,8 @@ struct Loaded {
     digest: Digest,
     abi: Option<String>,
     /// Keeps the bundle's lease, so that `hrx gc` leaves its files alone.
-    _bundle: Bundle,
+    #[cfg_attr(not(feature = "exec"), expect(dead_code))]
+    bundle: Bundle,
 }
 
 /// Everything loaded so far. Compilers and drivers leave threads and exit handlers behind, so
@@ -62,6 +63,12 @@ impl Library {
     /// The interface that the manifest says it offers, such as `vulkan-1`.
     pub fn abi(&self) -> Option<&str> {
         self.0.abi.as_deref()
+    }
+
+    /// The bundle that it was loaded from.
+    #[cfg(feature = "exec")]
+    pub(crate) fn bundle(&self) -> &Bundle {
+        &self.0.bundle
     }
 
     /// Looks up the function or static called `name`.
@@ -112,7 +119,7 @@ pub(crate) fn load(
         path,
         digest,
         abi: entry.abi.clone(),
-        _bundle: bundle.clone(),
+        bundle: bundle.clone(),
     }));
     loaded.push(new);
     Ok(Library(new))

@@ -45,6 +45,11 @@ pub(crate) fn libraries_alone() -> Option<Bundle> {
     Some(Bundle::unverified(Manifest::bare(SCHEMA, "unverified"), root, None))
 }
 
+/// A stage that the user named to `hrx-bundle`, with the `libraries` that its audit found.
+pub fn open_stage(root: PathBuf, name: &str, libraries: Vec<LibraryEntry>) -> Bundle {
+    Bundle::unverified(Manifest { libraries, ..Manifest::bare(SCHEMA, name) }, root, None)
+}
+
 /// The directory in `HRX_RUNTIME_DIR`: a stage of `hrx-bundle build`, or libraries named as
 /// hrx-rs names them.
 pub(crate) fn directory() -> Result<Option<Bundle>> {

@@ -18,6 +18,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::buffer::Region;
+use super::capture::Capture;
 use super::compile::{Analysis, Compiled};
 use super::{Arg, Artifact, DeviceInfo, Error, Format, Grid, Request, Result, Signature};
 use crate::Library;
@@ -71,6 +72,10 @@ pub(crate) trait Driver: Send + Sync {
     fn devices(&self) -> Result<Vec<DeviceInfo>>;
     /// Opens one of [`Self::devices`].
     fn open(&self, info: &DeviceInfo) -> Result<Box<dyn Device>>;
+    /// Has one of them compile the artifact, and asks it for its listing and statistics.
+    fn capture(&self, info: &DeviceInfo, _artifact: &Artifact) -> Result<Capture> {
+        Err(Error::Unsupported { what: "a capture".into(), by: info.name.clone() })
+    }
 }
 
 /// Where memory lives.

@@ -21,7 +21,7 @@ pub fn devices(bundle: &Bundle) -> Result<Vec<DeviceInfo>> {
 }
 
 /// The library's running driver, or a new one. Some allow a process only one at a time.
-fn driver(library: &Library) -> Result<Arc<dyn Driver>> {
+pub(super) fn driver(library: &Library) -> Result<Arc<dyn Driver>> {
     static RUNNING: Mutex<Vec<(PathBuf, Weak<dyn Driver>)>> = Mutex::new(Vec::new());
     let mut running = lock(&RUNNING);
     running.retain(|(_, driver)| driver.strong_count() > 0);

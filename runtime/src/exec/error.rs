@@ -64,6 +64,24 @@ pub enum Error {
     #[non_exhaustive]
     MissingFeature { feature: String, device: String },
 
+    /// A kernel needs something that its target or device cannot do, under
+    /// [`ArchDomain::Error`](super::ArchDomain::Error).
+    #[error(
+        "the kernel needs {feature}, which is unsupported on {target} with {compiler}; {cause}\nhint: write it without {feature}, or choose another target or device; HRX_ARCH_DOMAIN=warn tries anyway"
+    )]
+    #[non_exhaustive]
+    OutsideDomain { feature: String, target: String, compiler: String, cause: String },
+
+    /// The bundle's capability table could not be understood.
+    #[error("cannot use the capability table {}: {reason}\nhint: upgrade hrx if it is newer, or write it again with `hrx-bundle probe`", path.display())]
+    #[non_exhaustive]
+    InvalidTable { path: PathBuf, reason: String },
+
+    /// The bundle's capability table was measured on another build of the compiler.
+    #[error("the capability table {} is for another compiler\n  the table's  {table}\n  the bundle's {compiler}\nhint: write it again with `hrx-bundle probe`", path.display())]
+    #[non_exhaustive]
+    TableMismatch { path: PathBuf, table: crate::Digest, compiler: crate::Digest },
+
     /// A file could not be read.
     #[error("cannot read {}: {source}\nhint: check the path and its permissions", path.display())]
     #[non_exhaustive]

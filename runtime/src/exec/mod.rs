@@ -36,6 +36,10 @@ mod array;
 mod backend;
 mod budget;
 mod buffer;
+#[doc(hidden)]
+pub mod capability;
+#[doc(hidden)]
+pub mod capture;
 mod compile;
 #[doc(hidden)]
 pub mod corpus;
@@ -50,6 +54,7 @@ mod info;
 mod kernel;
 #[cfg(feature = "amd")]
 mod loom;
+mod mix;
 mod pool;
 mod schedule;
 #[cfg(feature = "vulkan")]
@@ -70,6 +75,7 @@ pub use arg::Arg;
 pub use array::{Array, Scalar};
 pub use budget::Budget;
 pub use buffer::{Buffer, View};
+pub use capability::ArchDomain;
 pub use compile::{
     Artifact, Compiler, CompilerId, Diagnostic, Format, KernelCache, Report, Request, Severity,
     Source,

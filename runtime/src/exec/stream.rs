@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::arg::Value;
-use super::backend::{BATCH_COMMANDS, Command, MAX_IN_FLIGHT, Placement, Queue};
+use super::backend::{BATCH_COMMANDS, Command, MAX_IN_FLIGHT, Placement, Queue, Stamp};
 use super::buffer::{Allocation, OwnedRegion, Region};
 use super::device::Orphan;
 use super::event::{Hold, Progress};
@@ -107,20 +107,23 @@ impl Stream {
     /// Queues a graph and starts it. It reads what its buffers hold when its turn comes, and is
     /// kept at least until the next [`flush`](Self::flush), event or wait.
     pub fn launch(&mut self, graph: &Graph) -> Result<()> {
-        if graph.0.device != self.device.0.id {
-            return Err(Error::ForeignDevice { what: "graph" });
-        }
-        self.append(|queue| queue.replay(&*graph.0.program))?;
-        if graph.0.batch.load(Relaxed) != self.batch {
-            graph.0.batch.store(self.batch, Relaxed);
-            self.holds.push(Hold::Resource(graph.0.clone()));
-        }
+        self.replay(graph)?;
         let queue = self.queue.as_deref_mut().filter(|_| self.commands < BATCH_LAUNCHES);
         match queue.map_or(Ok(false), Queue::start) {
             Ok(true) => Ok(()),
             Ok(false) => self.flush(),
             Err(error) => Err(self.abandon(error)),
         }
+    }
+
+    /// Runs a graph, waits, and gives its time by the device's clock. The two readings go to the
+    /// device together with the graph, so no delay on the host comes between them.
+    pub fn time(&mut self, graph: &Graph) -> Result<Duration> {
+        self.flush()?;
+        let stamp = self.stamp()?;
+        self.replay(graph)?;
+        let end = self.timestamp()?;
+        end.since(&Timestamp { stamp, ..end.clone() })
     }
 
     /// Takes `len` elements from the device's pool, with arbitrary values. Dropping the buffer
@@ -203,19 +206,36 @@ impl Stream {
 
     /// Reads the device's clock when the work queued so far has finished, and starts that work.
     pub fn timestamp(&mut self) -> Result<Timestamp> {
+        Ok(Timestamp { stamp: self.stamp()?, event: self.event()?, timeout: self.timeout })
+    }
+
+    fn stamp(&mut self) -> Result<Arc<dyn Stamp>> {
         let info = self.device.info();
         if !info.timestamps {
             return Err(Error::Unsupported { what: "a timestamp".into(), by: info.name.clone() });
         }
         let stamp = self.append(|queue| queue.timestamp())?;
         self.holds.push(Hold::Resource(Arc::new(stamp.clone())));
-        Ok(Timestamp { stamp, event: self.event()?, timeout: self.timeout })
+        Ok(stamp)
     }
 
     /// Waits until all its work has finished and what that held has been released.
     pub fn synchronize(&mut self) -> Result<()> {
         self.flush()?;
         self.progress.wait(self.submitted, self.timeout)
+    }
+
+    #[inline]
+    fn replay(&mut self, graph: &Graph) -> Result<()> {
+        if graph.0.device != self.device.0.id {
+            return Err(Error::ForeignDevice { what: "graph" });
+        }
+        self.append(|queue| queue.replay(&*graph.0.program))?;
+        if graph.0.batch.load(Relaxed) != self.batch {
+            graph.0.batch.store(self.batch, Relaxed);
+            self.holds.push(Hold::Resource(graph.0.clone()));
+        }
+        Ok(())
     }
 
     /// Records a checked command and holds its memory.

@@ -204,5 +204,12 @@ fn timestamps_measure_device_time(subject: &Subject) -> Result<()> {
         earlier = elapsed;
     }
     assert!(earlier > Duration::ZERO);
+
+    let mut graph = device.graph();
+    graph.fill(&buffer, 7)?;
+    let (graph, began) = (graph.finish()?, std::time::Instant::now());
+    let time = stream.time(&graph)?;
+    assert!(time > Duration::ZERO && time <= began.elapsed(), "{time:?}");
+    assert_eq!(stream.download(&buffer)?.last(), Some(&7));
     Ok(())
 }

@@ -13,6 +13,7 @@ use crate::exec::{
 /// Checks a code object or an NPU image, with no device.
 pub fn analyse(format: Format, code: &[u8], entry: Option<&str>) -> Result<Analysis> {
     let refuse = |error| refusal(error, format, code);
+    let mut instructions = None;
     let (signature, target, resources): (_, _, Vec<(&str, Option<u64>)>) = if format == Format::Xdna
     {
         let image = Xdna::parse(code, entry).map_err(refuse)?;
@@ -25,12 +26,16 @@ pub fn analyse(format: Format, code: &[u8], entry: Option<&str>) -> Result<Analy
     } else {
         let image = Hsaco::parse(code, entry).map_err(refuse)?;
         let kernel = &image.kernel;
+        instructions = image.function.and_then(|code| super::encoding::mix(&image.target, code));
         let resources = vec![
+            ("code_bytes", image.function.map(|code| code.len() as u64)),
             ("kernarg_bytes", Some(kernel.kernarg_bytes.into())),
             ("scalar_registers", kernel.scalar_registers.map(u64::from)),
+            ("scalar_spills", kernel.scalar_spills.map(u64::from)),
             ("scratch_bytes", Some(kernel.private_bytes.into())),
             ("shared_bytes", Some(kernel.lds_bytes.into())),
             ("vector_registers", kernel.vector_registers.map(u64::from)),
+            ("vector_spills", kernel.vector_spills.map(u64::from)),
             ("wave_size", Some(kernel.wave_size.into())),
             ("wgp_mode", Some(kernel.wgp_mode.into())),
         ];
@@ -38,7 +43,8 @@ pub fn analyse(format: Format, code: &[u8], entry: Option<&str>) -> Result<Analy
     };
     let resources =
         resources.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect();
-    Ok(Analysis { target, signature, resources, ..Analysis::default() })
+    let instructions = instructions.unwrap_or_default().into();
+    Ok(Analysis { target, signature, resources, instructions, ..Analysis::default() })
 }
 
 /// Parses an artifact that must be in `format`, and built for `device`.

@@ -11,6 +11,7 @@ mod api;
 
 mod analysis;
 mod buffer;
+mod encoding;
 mod gpu;
 mod image;
 mod instance;

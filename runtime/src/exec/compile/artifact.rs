@@ -58,7 +58,7 @@ impl fmt::Display for Format {
 pub struct Artifact {
     pub(super) code: Vec<u8>,
     pub(crate) launch: Vec<u8>,
-    pub(super) report: Report,
+    pub(crate) report: Report,
     pub(super) cached: bool,
 }
 

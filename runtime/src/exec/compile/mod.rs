@@ -16,7 +16,8 @@ pub use report::{CompilerId, Diagnostic, Report, Severity};
 pub use request::Request;
 pub use source::Source;
 
-use super::{Error, Grid, Result, backend};
+use super::capability::Guard;
+use super::{ArchDomain, Error, Grid, Result, backend};
 use crate::{Bundle, Digest, Library, Settings};
 
 /// What a back end's compiler produced.
@@ -36,6 +37,7 @@ pub struct Compiler {
     raw: Arc<dyn backend::Compiler>,
     id: CompilerId,
     cache: KernelCache,
+    guard: Guard,
 }
 
 impl Compiler {
@@ -47,11 +49,26 @@ impl Compiler {
 
     /// Uses a compiler library that is already loaded.
     pub fn from_library(library: &Library, cache: KernelCache) -> Result<Self> {
+        let compiler = Self::bare(library)?;
+        Ok(Self { guard: Guard::new(library, &compiler.id)?, cache, ..compiler })
+    }
+
+    /// The compiler alone, to be measured: no cache, and no capability table.
+    #[doc(hidden)]
+    pub fn bare(library: &Library) -> Result<Self> {
         let id = CompilerId {
             abi: library.abi().unwrap_or_default().to_owned(),
             digest: library.digest(),
         };
-        Ok(Self { raw: backend::compiler(library)?.into(), id, cache })
+        let raw = backend::compiler(library)?.into();
+        Ok(Self { raw, id, cache: KernelCache::none(), guard: Guard::OFF })
+    }
+
+    /// Overrides `HRX_ARCH_DOMAIN`.
+    #[must_use]
+    pub fn with_arch_domain(mut self, domain: ArchDomain) -> Self {
+        self.guard.domain = domain;
+        self
     }
 
     /// Uses another cache, or with [`KernelCache::none`] no cache at all.
@@ -74,8 +91,13 @@ impl Compiler {
 
     /// Takes the artifact from the cache, or compiles it and stores it there.
     ///
-    /// Source that is refused gives [`Error::Compile`], with the compiler's diagnostics.
+    /// Source that is refused gives [`Error::Compile`], with the compiler's diagnostics. For a
+    /// kernel that needs something that its target cannot do, see [`ArchDomain`].
     pub fn compile(&self, request: &Request) -> Result<Artifact> {
+        self.guard.check(&self.id, request, || self.find_or_build(request))
+    }
+
+    fn find_or_build(&self, request: &Request) -> Result<Artifact> {
         let key = self.key(request);
         let mut artifact = match self.cache.get(key) {
             Some(artifact) => artifact,

@@ -21,6 +21,13 @@ pub struct CompilerId {
     pub digest: Digest,
 }
 
+impl CompilerId {
+    #[doc(hidden)]
+    pub fn new(abi: String, digest: Digest) -> Self {
+        Self { abi, digest }
+    }
+}
+
 /// How serious a [`Diagnostic`] is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

@@ -1,10 +1,11 @@
 //! What to compile, and how.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
 use super::Source;
+use crate::exec::DeviceInfo;
 
 /// Everything that a compiler is told. All of it is in the cache key.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -14,6 +15,12 @@ pub struct Request {
     pub(crate) entry: Option<String>,
     pub(crate) constants: BTreeMap<String, String>,
     pub(crate) options: BTreeMap<String, String>,
+    /// The compiler is not told the rest. Only the capability check reads it.
+    #[serde(skip)]
+    pub(crate) needs: BTreeSet<String>,
+    /// A device's name and features.
+    #[serde(skip)]
+    pub(crate) device: Option<(String, BTreeSet<String>)>,
 }
 
 impl Request {
@@ -26,7 +33,23 @@ impl Request {
             entry: None,
             constants: BTreeMap::new(),
             options: BTreeMap::new(),
+            needs: BTreeSet::new(),
+            device: None,
         }
+    }
+
+    /// Says that the kernel needs one of the features in the bundle's capability table, where its
+    /// text doesn't show that.
+    #[must_use]
+    pub fn needs(mut self, feature: impl Into<String>) -> Self {
+        self.needs.insert(feature.into());
+        self
+    }
+
+    /// Says where the kernel will run, so that the capability check covers that device too.
+    #[must_use]
+    pub fn device(self, device: &DeviceInfo) -> Self {
+        Self { device: Some((device.name.clone(), device.features.clone())), ..self }
     }
 
     /// Names the kernel, in a language where a source holds several.

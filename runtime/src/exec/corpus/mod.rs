@@ -75,7 +75,12 @@ fn read(path: &Path, what: &'static str, limit: u64) -> Result<Vec<u8>> {
 impl Corpus {
     /// The bundle's corpus, if it has one.
     pub fn of(bundle: &Bundle) -> Result<Option<Self>> {
-        let directory = bundle.path().join(DIRECTORY);
+        Self::in_directory(bundle.path())
+    }
+
+    /// The corpus of the bundle or stage at `root`, if it has one.
+    pub fn in_directory(root: &Path) -> Result<Option<Self>> {
+        let directory = root.join(DIRECTORY);
         directory.join(INDEX).exists().then(|| Self::read(&directory)).transpose()
     }
 
@@ -132,6 +137,16 @@ impl Case<'_> {
     /// The kernel's name.
     pub fn kernel(&self) -> &str {
         &self.kernel.name
+    }
+
+    /// The targets that it is for. With none, it is for any.
+    pub fn targets(&self) -> &[String] {
+        &self.kernel.targets
+    }
+
+    /// Whether `name` is its own or its kernel's, as a user may type it.
+    pub fn is_called(&self, name: &str) -> bool {
+        [self.kernel(), &self.to_string()].iter().any(|own| own.eq_ignore_ascii_case(name.trim()))
     }
 
     /// Whether this would build and run on the device; if not, why. Nothing is compiled.

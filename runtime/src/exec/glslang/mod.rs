@@ -41,7 +41,7 @@ impl backend::Compiler for Glslang {
     }
 
     fn compile(&self, request: &Request) -> Result<Compiled> {
-        let Request { source, target, entry, constants, options } = request;
+        let Request { source, target, entry, constants, options, .. } = request;
         let Some(&(_, vulkan_minor, spirv_minor)) = TARGETS.iter().find(|known| known.0 == target)
         else {
             return Err(unsupported(format!("the target {target:?}"), "vulkan1.0 to vulkan1.4"));

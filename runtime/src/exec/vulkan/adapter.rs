@@ -17,6 +17,8 @@ const NEWEST: u32 = 3;
 pub(super) struct Adapter {
     pub physical: vk::PhysicalDevice,
     pub info: DeviceInfo,
+    /// RADV's null device, which compiles and has no memory or queue to run with.
+    pub is_null: bool,
     pub minor: u32,
     pub limits: vk::PhysicalDeviceLimits,
     pub max_push_descriptors: u32,
@@ -46,7 +48,7 @@ pub(super) fn all(instance: &ash::Instance) -> Result<Vec<Adapter>> {
     Ok(adapters)
 }
 
-fn text<E>(name: Result<&CStr, E>) -> String {
+pub(super) fn text<E>(name: Result<&CStr, E>) -> String {
     name.map(|name| name.to_string_lossy().into_owned()).unwrap_or_default()
 }
 
@@ -113,9 +115,13 @@ impl Adapter {
             _ => (DeviceKind::Gpu, 1),
         };
         let is_lavapipe = v12.driver_id == vk::DriverId::MESA_LLVMPIPE;
+        let name = text(properties.device_name_as_c_str());
+        let is_null = v12.driver_id == vk::DriverId::MESA_RADV && name.starts_with("Null hardware");
+        let unusable =
+            unusable.or(is_null.then(|| "it is RADV's null device, which only compiles".into()));
         let info = DeviceInfo {
             index: 0,
-            name: text(properties.device_name_as_c_str()),
+            name,
             kind,
             target: TARGETS[minor as usize].0.into(),
             other_targets: TARGETS[..minor as usize]
@@ -149,6 +155,7 @@ impl Adapter {
         Ok(Self {
             physical,
             info,
+            is_null,
             minor,
             limits,
             max_push_descriptors,

@@ -23,6 +23,7 @@ const MAX_QUEUES: usize = 4;
 pub(super) struct Gpu {
     pub raw: ash::Device,
     pub push: ash::khr::push_descriptor::Device,
+    pub executables: Option<ash::khr::pipeline_executable_properties::Device>,
     pub adapter: Adapter,
     pub has_addresses: bool,
     pub queues: Vec<Mutex<vk::Queue>>,
@@ -50,7 +51,10 @@ impl Drop for Gpu {
     fn drop(&mut self) {
         // SAFETY: every other object holds this one, so none is left and no work is pending.
         unsafe {
-            let _ = self.raw.device_wait_idle();
+            // The null device crashes in any wait.
+            if !self.adapter.is_null {
+                let _ = self.raw.device_wait_idle();
+            }
             lock(&self.clock).destroy(&self.raw);
             for (semaphore, _) in lock(&self.semaphores).drain(..) {
                 self.raw.destroy_semaphore(semaphore, None);
@@ -67,14 +71,15 @@ pub(super) struct Device {
     next_queue: AtomicUsize,
 }
 
-impl Device {
-    pub fn open(instance: &ash::Instance, adapter: &Adapter) -> Result<Self> {
+impl Gpu {
+    pub fn open(instance: &ash::Instance, adapter: &Adapter) -> Result<Arc<Self>> {
         let priorities = vec![1.0; MAX_QUEUES.min(adapter.queues.queue_count as usize)];
         let queues = [vk::DeviceQueueCreateInfo::default()
             .queue_family_index(adapter.family)
             .queue_priorities(&priorities)];
         let mut features = adapter.features(instance);
-        let has_addresses = features.has_addresses();
+        let (has_addresses, has_executables) =
+            (features.has_addresses(), features.has_executables());
         let extensions: Vec<_> = features
             .extensions
             .iter()
@@ -93,8 +98,10 @@ impl Device {
         let queues = (0..priorities.len() as u32)
             .map(|index| Mutex::new(unsafe { raw.get_device_queue(adapter.family, index) }))
             .collect();
-        let gpu = Arc::new(Gpu {
+        Ok(Arc::new(Self {
             push: ash::khr::push_descriptor::Device::new(instance, &raw),
+            executables: has_executables
+                .then(|| ash::khr::pipeline_executable_properties::Device::new(instance, &raw)),
             raw,
             adapter: adapter.clone(),
             has_addresses,
@@ -102,7 +109,13 @@ impl Device {
             clock: Mutex::default(),
             semaphores: Mutex::default(),
             lost: false.into(),
-        });
+        }))
+    }
+}
+
+impl Device {
+    pub fn open(instance: &ash::Instance, adapter: &Adapter) -> Result<Self> {
+        let gpu = Gpu::open(instance, adapter)?;
         let bytes = Memory::new(&gpu, 256, Placement::Upload)?;
         bytes.write(0, &(0..=u8::MAX).collect::<Vec<_>>());
         Ok(Self { gpu, bytes: Arc::new(bytes), next_queue: 0.into() })

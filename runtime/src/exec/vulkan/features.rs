@@ -8,6 +8,7 @@ use spirv::Capability;
 
 const ATOMIC_FLOAT: &CStr = ash::ext::shader_atomic_float::NAME;
 const COOPERATIVE_MATRIX: &CStr = ash::khr::cooperative_matrix::NAME;
+const EXECUTABLES: &CStr = ash::khr::pipeline_executable_properties::NAME;
 
 /// Vulkan's feature structures, of which only those that the device has are chained.
 #[derive(Default)]
@@ -18,6 +19,7 @@ pub(super) struct Features {
     v13: vk::PhysicalDeviceVulkan13Features<'static>,
     atomic_float: vk::PhysicalDeviceShaderAtomicFloatFeaturesEXT<'static>,
     matrix: vk::PhysicalDeviceCooperativeMatrixFeaturesKHR<'static>,
+    executables: vk::PhysicalDevicePipelineExecutablePropertiesFeaturesKHR<'static>,
     has_v13: bool,
     pub extensions: Vec<&'static CStr>,
 }
@@ -30,7 +32,7 @@ impl Features {
         minor: u32,
         offered: &[&CStr],
     ) -> (Self, BTreeSet<String>) {
-        let extensions: Vec<_> = [ATOMIC_FLOAT, COOPERATIVE_MATRIX]
+        let extensions: Vec<_> = [ATOMIC_FLOAT, COOPERATIVE_MATRIX, EXECUTABLES]
             .into_iter()
             .filter(|name| offered.contains(name))
             .collect();
@@ -88,6 +90,7 @@ impl Features {
             atomic_float.shader_shared_float32_atomic_add;
             atomic_float.shader_buffer_float64_atomic_add => AtomicFloat64AddEXT;
             matrix.cooperative_matrix => CooperativeMatrixKHR;
+            executables.pipeline_executable_info;
         }
         (chosen, capabilities.iter().map(|capability| format!("{capability:?}")).collect())
     }
@@ -107,7 +110,14 @@ impl Features {
         if self.extensions.contains(&COOPERATIVE_MATRIX) {
             chain = chain.push_next(&mut self.matrix);
         }
+        if self.extensions.contains(&EXECUTABLES) {
+            chain = chain.push_next(&mut self.executables);
+        }
         chain
+    }
+
+    pub fn has_executables(&self) -> bool {
+        self.executables.pipeline_executable_info == vk::TRUE
     }
 
     pub fn has_addresses(&self) -> bool {

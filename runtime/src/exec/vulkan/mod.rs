@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 mod adapter;
+mod capture;
 mod clock;
 mod device;
 mod encoder;
@@ -20,7 +21,8 @@ use ash::prelude::VkResult;
 use ash::vk;
 
 use self::adapter::Adapter;
-use super::{DeviceInfo, Error, Result, backend};
+use super::capture::Capture;
+use super::{Artifact, DeviceInfo, Error, Result, backend};
 use crate::Library;
 
 trait Checked<T> {
@@ -77,6 +79,15 @@ pub(super) fn start(library: &Library) -> Result<Arc<dyn backend::Driver>> {
 impl backend::Driver for Driver {
     fn devices(&self) -> Result<Vec<DeviceInfo>> {
         Ok(self.adapters.iter().map(|adapter| adapter.info.clone()).collect())
+    }
+
+    fn capture(&self, info: &DeviceInfo, artifact: &Artifact) -> Result<Capture> {
+        let instance = self.instance.as_ref().expect("only an instance lists devices");
+        let adapter = &self.adapters[info.index];
+        if let Some(reason) = info.unusable.clone().filter(|_| !adapter.is_null) {
+            return Err(Error::UnusableDevice { device: info.name.clone(), reason });
+        }
+        capture::capture(&device::Gpu::open(instance, adapter)?, artifact)
     }
 
     fn open(&self, info: &DeviceInfo) -> Result<Box<dyn backend::Device>> {

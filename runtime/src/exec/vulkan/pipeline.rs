@@ -29,6 +29,14 @@ impl backend::Kernel for Pipeline {}
 
 impl Pipeline {
     pub fn new(gpu: &Arc<Gpu>, artifact: &Artifact) -> Result<(Self, Signature)> {
+        Self::with_flags(gpu, artifact, vk::PipelineCreateFlags::empty())
+    }
+
+    pub fn with_flags(
+        gpu: &Arc<Gpu>,
+        artifact: &Artifact,
+        flags: vk::PipelineCreateFlags,
+    ) -> Result<(Self, Signature)> {
         let info = &gpu.adapter.info;
         let wrong_target = |compiled: &str| Error::WrongTarget {
             compiled: compiled.into(),
@@ -56,7 +64,7 @@ impl Pipeline {
             push_bytes: push_bytes as usize,
         };
         this.create_layout()?;
-        this.create_pipeline(&module, &analysis.signature.entry)?;
+        this.create_pipeline(&module, &analysis.signature.entry, flags)?;
         Ok((this, analysis.signature))
     }
 
@@ -111,7 +119,12 @@ impl Pipeline {
         Ok(())
     }
 
-    fn create_pipeline(&mut self, module: &Module, entry: &str) -> Result<()> {
+    fn create_pipeline(
+        &mut self,
+        module: &Module,
+        entry: &str,
+        flags: vk::PipelineCreateFlags,
+    ) -> Result<()> {
         let entry = CString::new(entry).expect("a SPIR-V string ends at its first NUL");
         let raw = &self.gpu.raw;
         // SAFETY: the module is whole, has this entry point, matches the layout, and needs only
@@ -127,7 +140,10 @@ impl Pipeline {
                 .stage(vk::ShaderStageFlags::COMPUTE)
                 .module(self.module)
                 .name(&entry);
-            let info = vk::ComputePipelineCreateInfo::default().stage(stage).layout(self.layout);
+            let info = vk::ComputePipelineCreateInfo::default()
+                .flags(flags)
+                .stage(stage)
+                .layout(self.layout);
             let created = raw.create_compute_pipelines(vk::PipelineCache::null(), &[info], None);
             self.pipeline =
                 created.map_err(|(_, status)| status).called("vkCreateComputePipelines")?[0];

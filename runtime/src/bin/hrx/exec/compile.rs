@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use hrx::Bundle;
-use hrx::exec::{self, Artifact, Compiler, KernelCache, Request, Selector, Source};
+use hrx::exec::{
+    self, Artifact, Compiler, DeviceInfo, KernelCache, Request, Selector, Severity, Source,
+};
 use hrx::internal::terminal::{self, Outcome};
 
 use super::output;
@@ -49,6 +51,9 @@ pub struct Flags {
     /// Set one of the compiler's options
     #[arg(long = "option", value_name = "NAME=VALUE", value_parser = setting)]
     options: Vec<(String, String)>,
+    /// Say that the kernel needs this feature of the bundle's capability table
+    #[arg(long, value_name = "FEATURE")]
+    needs: Vec<String>,
     /// Also look for included files in this directory
     #[arg(long = "include", short = 'I', value_name = "DIR")]
     includes: Vec<PathBuf>,
@@ -88,6 +93,7 @@ impl Flags {
         bundle: &Bundle,
         path: &Path,
         target: &str,
+        device: Option<&DeviceInfo>,
     ) -> exec::Result<(Compiler, Artifact)> {
         let mut request = Request::new(Source::read_with_includes(path, &self.includes)?, target);
         if let Some(entry) = &self.entry {
@@ -99,12 +105,20 @@ impl Flags {
         for (name, value) in &self.options {
             request = request.option(name, value);
         }
+        request = self.needs.iter().map(|name| name.trim()).fold(request, Request::needs);
+        request = device.into_iter().fold(request, Request::device);
         let mut compiler = Compiler::new(bundle)?;
         if self.no_cache {
             compiler = compiler.with_cache(KernelCache::none());
         }
         let artifact = compiler.compile(&request)?;
-        artifact.diagnostics().iter().for_each(terminal::note);
+        for diagnostic in artifact.diagnostics() {
+            match (diagnostic.severity, &diagnostic.file) {
+                // The capability check's warnings name no file, and show even with --quiet.
+                (Severity::Warning, None) => terminal::warn(&diagnostic.message),
+                _ => terminal::note(diagnostic),
+            }
+        }
         Ok((compiler, artifact))
     }
 }
@@ -112,14 +126,14 @@ impl Flags {
 pub fn run(args: Args, context: &Context) -> Outcome {
     let Args { source, out, report, json, flags } = args;
     let bundle = context.bundle()?;
-    let target = match &flags.target {
-        Some(target) => target.clone(),
+    let (target, device) = match &flags.target {
+        Some(target) => (target.clone(), None),
         None => match flags.selector().pick(&exec::devices(&bundle)?) {
             Err(_) if flags.device.is_none() => return Err(Failure::NoTarget.into()),
-            device => device?.target.clone(),
+            device => device.map(|device| (device.target.clone(), Some(device.clone())))?,
         },
     };
-    let (_, artifact) = flags.compile(&bundle, &source, &target)?;
+    let (_, artifact) = flags.compile(&bundle, &source, &target, device.as_ref())?;
     let named = Path::new(source.file_name().unwrap_or_default());
     let out = out.unwrap_or_else(|| named.with_extension(artifact.format().extension()));
     let original = fs::canonicalize(&source).ok();

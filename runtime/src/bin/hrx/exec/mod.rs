@@ -1,9 +1,11 @@
 //! The commands that compile and run kernels.
 
 mod arguments;
+mod capture;
 mod compile;
 mod npy;
 mod output;
+mod packet;
 mod report;
 mod run;
 mod selftest;
@@ -25,7 +27,7 @@ const MAX_CODE_BYTES: u64 = 256 << 20;
 pub enum Command {
     Compile(compile::Args),
     Run(run::Args),
-    /// Show and compare compile reports
+    /// Show and compare compile reports, and capture a driver's own
     #[command(subcommand, after_help = "Example:\n  hrx report diff before.json after.json")]
     Report(report::Command),
     Selftest(selftest::Args),
@@ -35,7 +37,7 @@ pub fn run(command: Command, context: &Context) -> Outcome {
     match command {
         Command::Compile(args) => compile::run(args, context),
         Command::Run(args) => run::run(args, context),
-        Command::Report(command) => report::run(command),
+        Command::Report(command) => report::run(command, context),
         Command::Selftest(args) => selftest::run(args, context),
     }
 }

@@ -11,26 +11,37 @@ use hrx::internal::terminal::{self, Outcome};
 use hrx::internal::text;
 use serde::Serialize;
 
+use super::packet::Packet;
+use crate::Context;
+
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Show how a kernel is called and what it uses
     #[command(after_help = "Example:\n  hrx report show matmul.json\n  hrx report show matmul.spv")]
     Show {
-        /// A report from `hrx compile --report`, or compiled code
+        /// A report from `hrx compile --report`, a packet from `capture`, or compiled code
         file: PathBuf,
+        /// Print only a packet's native listing
+        #[arg(long, conflicts_with = "json")]
+        listing: bool,
         #[command(flatten)]
         flags: Flags,
     },
     /// Show what differs between two kernels
-    #[command(after_help = "Example:\n  hrx report diff before.json after.json")]
+    ///
+    /// Where either is a packet, their resources and instruction mixes are shown in full.
+    #[command(
+        after_help = "Examples:\n  hrx report diff before.json after.json\n  hrx report diff radv.json matmul.hsaco"
+    )]
     Diff {
-        /// A report, or compiled code
+        /// A report, a packet, or compiled code
         before: PathBuf,
         /// Another
         after: PathBuf,
         #[command(flatten)]
         flags: Flags,
     },
+    Capture(Box<super::capture::Args>),
 }
 
 #[derive(clap::Args)]
@@ -50,6 +61,27 @@ struct Unusable {
     source: exec::Error,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("{} holds no listing\nhint: `hrx report capture` takes one from RADV", .0.display())]
+struct NoListing(PathBuf);
+
+/// What a file says of a kernel.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Subject {
+    Report(Box<Report>),
+    Packet(Box<Packet>),
+}
+
+impl Subject {
+    fn rows(&self) -> Vec<(String, String)> {
+        match self {
+            Self::Report(report) => rows(report),
+            Self::Packet(packet) => packet.rows(),
+        }
+    }
+}
+
 #[derive(Serialize)]
 struct Change<'a> {
     field: &'a str,
@@ -57,15 +89,23 @@ struct Change<'a> {
     after: Option<&'a str>,
 }
 
-pub fn run(command: Command) -> Outcome {
+pub fn run(command: Command, context: &Context) -> Outcome {
     match command {
-        Command::Show { file, flags } => match read(&file, &flags)? {
+        Command::Capture(args) => return super::capture::run(*args, context),
+        Command::Show { file, listing, flags } => match read(&file, &flags)? {
+            Subject::Packet(packet) if listing => {
+                terminal::out(packet.listing.ok_or(NoListing(file))?.text.trim_end())
+            }
+            _ if listing => return Err(NoListing(file).into()),
             report if flags.json => terminal::json(&report),
-            report => table(rows(&report).into_iter().map(<[_; 2]>::from).collect()),
+            report => table(report.rows().into_iter().map(<[_; 2]>::from).collect()),
         },
         Command::Diff { before, after, flags } => {
-            let (old, new) = (rows(&read(&before, &flags)?), rows(&read(&after, &flags)?));
-            let changes = changes(&old, &new);
+            let sides = [read(&before, &flags)?, read(&after, &flags)?];
+            let in_full = sides.iter().any(|side| matches!(side, Subject::Packet(_)));
+            let [old, new] = sides.each_ref().map(Subject::rows);
+            let mut changes = pairs(&old, &new);
+            changes.retain(|change| change.is_shown(in_full));
             if flags.json {
                 terminal::json(&serde_json::json!({ "changes": changes }));
             } else if changes.is_empty() {
@@ -80,17 +120,20 @@ pub fn run(command: Command) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-fn read(path: &Path, flags: &Flags) -> Result<Report, Box<dyn Error>> {
+fn read(path: &Path, flags: &Flags) -> Result<Subject, Box<dyn Error>> {
     let bytes = super::read(path)?;
+    if let Some(packet) = Packet::parse(path, &bytes)? {
+        return Ok(Subject::Packet(packet.into()));
+    }
     let report = match Format::detect(&bytes) {
         Some(_) => Artifact::from_code(bytes, flags.entry.as_deref()).map(|it| it.report().clone()),
         None => Report::from_json(&text::decode(&bytes).unwrap_or_default()),
     };
-    Ok(report.map_err(|source| Unusable { path: path.into(), source })?)
+    Ok(Subject::Report(report.map_err(|source| Unusable { path: path.into(), source })?.into()))
 }
 
 /// A report as fields and their values, in the order that they are shown.
-fn rows(report: &Report) -> Vec<(String, String)> {
+pub fn rows(report: &Report) -> Vec<(String, String)> {
     fn each<K: Display, V: Display>(
         group: &str,
         values: impl IntoIterator<Item = (K, V)>,
@@ -121,7 +164,7 @@ fn rows(report: &Report) -> Vec<(String, String)> {
         .collect()
 }
 
-fn changes<'a>(before: &'a [(String, String)], after: &'a [(String, String)]) -> Vec<Change<'a>> {
+fn pairs<'a>(before: &'a [(String, String)], after: &'a [(String, String)]) -> Vec<Change<'a>> {
     let index = |rows: &'a [(String, String)]| -> BTreeMap<&str, &str> {
         rows.iter().map(|(field, value)| (field.as_str(), value.as_str())).collect()
     };
@@ -134,11 +177,20 @@ fn changes<'a>(before: &'a [(String, String)], after: &'a [(String, String)]) ->
             before: old.get(field).copied(),
             after: new.get(field).copied(),
         })
-        .filter(|change| change.before != change.after)
         .collect()
 }
 
 impl Change<'_> {
+    /// Beside a packet, what the two sides cost is shown even where it is equal, and how they are
+    /// called is left out.
+    fn is_shown(&self, in_full: bool) -> bool {
+        match self.field.split(' ').next() {
+            Some("resource" | "instructions") if in_full => true,
+            Some("argument") if in_full => false,
+            _ => self.before != self.after,
+        }
+    }
+
     fn cells(&self) -> [String; 4] {
         let number = |value: Option<&str>| value?.parse::<i64>().ok().map(i128::from);
         let both = number(self.before).zip(number(self.after)).filter(|_| self.field != "digest");

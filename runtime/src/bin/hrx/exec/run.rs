@@ -63,9 +63,9 @@ struct Piped(PathBuf);
     "{} is already compiled, and --define, --option and --workload need source\nhint: give the source, or leave them out",
     .0.display()
 )]
-struct AlreadyCompiled(PathBuf);
+pub struct AlreadyCompiled(pub PathBuf);
 
-fn sizes(text: &str) -> Result<[u32; 3], &'static str> {
+pub fn sizes(text: &str) -> Result<[u32; 3], &'static str> {
     let sizes = arguments::dimensions(text).filter(|sizes: &Vec<u32>| sizes.len() <= 3);
     let sizes = sizes.ok_or("give one to three whole numbers, as in 16,16")?;
     Ok(std::array::from_fn(|axis| sizes.get(axis).copied().unwrap_or(1)))
@@ -90,7 +90,7 @@ pub fn run(args: Args, context: &Context) -> Outcome {
         (None, _) if !path.is_file() => return Err(Piped(path).into()),
         (None, _) => {
             let target = flags.target.as_ref().unwrap_or(&info.target);
-            let (compiler, artifact) = flags.compile(&bundle, &path, target)?;
+            let (compiler, artifact) = flags.compile(&bundle, &path, target, Some(info))?;
             let grid = grid.map_or_else(|| compiler.launch_grid(&artifact, &workload), Ok)?;
             (artifact, grid)
         }

@@ -140,9 +140,7 @@ fn is_named(name: &str, own: &str) -> bool {
 }
 
 fn select<'a>(corpus: Option<&'a Corpus>, only: &[String]) -> Result<Vec<Case<'a>>, UnknownKernel> {
-    let is = |case: &Case<'_>, name: &String| {
-        is_named(name, case.kernel()) || is_named(name, &case.to_string())
-    };
+    let is = |case: &Case<'_>, name: &String| case.is_called(name);
     let mut cases: Vec<_> = corpus.into_iter().flat_map(Corpus::cases).collect();
     let exists = |name| cases.iter().any(|case| is(case, name));
     if let Some(name) = only.iter().find(|name| !is_named(name, TRANSFERS) && !exists(name)) {

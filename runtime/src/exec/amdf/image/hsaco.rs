@@ -52,6 +52,8 @@ const MACHINES: &[(u8, &str)] = &[
 pub struct Hsaco<'a> {
     pub target: String,
     pub kernel: Kernel,
+    /// The kernel's machine code, if a symbol says where it ends.
+    pub function: Option<&'a [u8]>,
     pub segments: Vec<Segment<'a>>,
     pub relocations: Vec<Relocation>,
     /// The size of the allocation to load it into, with room for prefetch.
@@ -74,6 +76,8 @@ pub struct Kernel {
     pub max_workgroup: u32,
     pub scalar_registers: Option<u32>,
     pub vector_registers: Option<u32>,
+    pub scalar_spills: Option<u32>,
+    pub vector_spills: Option<u32>,
     /// Whether a workgroup may spread over both compute units of a workgroup processor. Before
     /// gfx10 there are none.
     pub wgp_mode: bool,
@@ -131,6 +135,9 @@ impl<'a> Hsaco<'a> {
         let end = segments.last().map_or(0, |segment| segment.range.end);
         Ok(Self {
             target: elf.target(),
+            function: elf
+                .function_size(code.wrapping_add(base))
+                .and_then(|size| Some(stored(&segments, code, size, "kernel").ok()?.1)),
             kernel: Kernel::new(described, descriptor, fields)?,
             relocations: elf.relocations(base, &segments)?,
             loaded_bytes: (end + SLACK_AFTER_IMAGE).max(code + SLACK_AFTER_ENTRY),
@@ -229,6 +236,8 @@ impl Kernel {
             max_workgroup,
             scalar_registers: described.scalar_registers,
             vector_registers: described.vector_registers,
+            scalar_spills: described.scalar_spills,
+            vector_spills: described.vector_spills,
             wgp_mode: fields.u32(48) & WGP_MODE != 0,
         })
     }
@@ -348,6 +357,14 @@ impl<'a> Elf<'a> {
             }
         }
         Err(undefined(name.as_bytes()))
+    }
+
+    fn function_size(&self, address: u64) -> Option<u64> {
+        let tables = [elf::SHT_DYNSYM, elf::SHT_SYMTAB]
+            .map(|kind| self.sections.symbols(LE, self.bytes, kind));
+        let symbols = tables.iter().flatten().flat_map(SymbolTable::iter);
+        let there = symbols.filter(|symbol| symbol.st_value(LE) == address);
+        there.map(|symbol| symbol.st_size(LE)).find(|size| *size > 0)
     }
 
     fn metadata_note(&self) -> Result<&'a [u8]> {

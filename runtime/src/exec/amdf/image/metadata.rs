@@ -37,6 +37,10 @@ pub struct Kernel {
     pub scalar_registers: Option<u32>,
     #[serde(rename = ".vgpr_count")]
     pub vector_registers: Option<u32>,
+    #[serde(rename = ".sgpr_spill_count")]
+    pub scalar_spills: Option<u32>,
+    #[serde(rename = ".vgpr_spill_count")]
+    pub vector_spills: Option<u32>,
     #[serde(rename = ".uses_dynamic_stack", default)]
     pub dynamic_stack: bool,
 }
