@@ -27,4 +27,14 @@ pub enum Error {
     Release(#[from] crate::release::ReleaseError),
     #[error(transparent)]
     Pack(#[from] crate::pack::PackError),
+    #[error(transparent)]
+    Stage(#[from] crate::stage::StageError),
+    #[error(transparent)]
+    Subject(#[from] crate::subject::SubjectError),
+    #[error(transparent)]
+    Exec(#[from] hrx::exec::Error),
+    #[error(transparent)]
+    Probe(#[from] crate::probe::ProbeError),
+    #[error(transparent)]
+    Qualify(#[from] crate::qualify::QualifyError),
 }

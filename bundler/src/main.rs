@@ -16,13 +16,17 @@ mod inputs;
 mod interrupt;
 mod keys;
 mod pack;
+mod probe;
+mod qualify;
 mod rebuild;
 mod recipe;
 mod release;
 mod sandbox;
 mod sources;
 mod stage;
+mod subject;
 mod tree;
+mod watchdog;
 mod words;
 
 use std::process::ExitCode;

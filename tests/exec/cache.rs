@@ -79,6 +79,7 @@ fn the_key_covers_includes_and_the_compiler_but_not_the_directory() {
     lab.world.command("cp").arg("-r").arg(portable_stage().join(".")).arg("patched").ok();
     let library = "patched/lib/libglslang.so.15";
     lab.world.write(library, [fs::read(lab.world.path(library)).unwrap(), vec![0]].concat());
+    lab.world.bundler(&["probe", "patched"]).ok();
     lab.hrx(COMPILE).ok().says(&[HIT]);
     lab.hrx(COMPILE).env("HRX_RUNTIME_DIR", "patched").ok().says(&[MISS]);
 }

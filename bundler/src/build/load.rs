@@ -115,7 +115,7 @@ impl Builder<'_> {
 
 /// The image's copies of the `wanted` libraries and of all that they need, under `host/`, and the
 /// sonames that it has no copy of.
-fn host(
+pub(super) fn host(
     image: &Path,
     architecture: Architecture,
     mut wanted: Vec<String>,
@@ -143,7 +143,7 @@ fn host(
 }
 
 /// The sonames that a file needs. What is no library needs none, and fails when it is loaded.
-fn needs_of(path: &Path) -> crate::Result<Vec<String>> {
+pub(super) fn needs_of(path: &Path) -> crate::Result<Vec<String>> {
     let file = File::open(path).doing("read", path)?;
     let size = file.metadata().doing("read", path)?.len();
     Ok(SharedLibrary::read(file, size).map(|library| library.needs).unwrap_or_default())

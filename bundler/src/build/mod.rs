@@ -1,5 +1,6 @@
 //! From a locked recipe to an audited stage.
 
+mod capabilities;
 mod component;
 mod error;
 mod load;
@@ -78,7 +79,8 @@ pub fn build(
 
     stage::replace(out, |new| {
         tree.write(new, None)?;
-        builder.load(&tree, &promises::check(&locked.project.recipe, new)?.libraries)
+        builder.load(&tree, &promises::check(&locked.project.recipe, new)?.libraries)?;
+        builder.probe(&tree, new)
     })?;
     Ok(report)
 }

@@ -9,6 +9,8 @@ mod lock;
 mod notices;
 mod options;
 mod pack;
+mod probe;
+mod qualify;
 mod rebuild;
 mod sign;
 mod sources;
@@ -28,6 +30,12 @@ pub enum Command {
     Rebuild(rebuild::Args),
     Diff(diff::Args),
     Notices(notices::Args),
+    Probe(probe::Args),
+    Qualify(qualify::Args),
+    #[command(name = crate::probe::worker::COMMAND, hide = true)]
+    ProbeWorker(probe::WorkerArgs),
+    #[command(name = crate::qualify::required::COMMAND, hide = true)]
+    Case(qualify::CaseArgs),
     #[command(flatten)]
     Manual(hrx::internal::Manual),
 }
@@ -46,6 +54,10 @@ impl Command {
             Self::Rebuild(args) => rebuild::run(args),
             Self::Diff(args) => diff::run(args),
             Self::Notices(args) => notices::run(args),
+            Self::Probe(args) => probe::run(args),
+            Self::Qualify(args) => qualify::run(args),
+            Self::ProbeWorker(args) => probe::work(args),
+            Self::Case(args) => qualify::case(args),
             Self::Manual(manual) => manual.run::<crate::Cli>(),
         }
     }

@@ -316,6 +316,8 @@ pub struct Patch {
     pub purpose: Line,
     /// Whether the bundle can do without it.
     pub need: Need,
+    /// What fails without a required patch: `build`, `probe:FEATURE/TARGET`, or a corpus case.
+    pub case: Option<Line>,
     /// Where it stands with the upstream project.
     pub upstream: Upstream,
     /// The upstream issue, pull request or commit.

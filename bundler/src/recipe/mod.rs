@@ -5,7 +5,7 @@
 
 pub mod builtin;
 mod check;
-mod document;
+pub mod document;
 mod error;
 pub mod format;
 pub mod lock;
