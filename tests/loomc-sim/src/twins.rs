@@ -29,6 +29,7 @@ pub fn build(
             return Ok(Image::new(export, &[(READ, 128), (READ, 128), (WRITE, 256)], &[command])
                 .to_bytes());
         }
+        "plain" => (include_str!("../twins/plain.cl"), ""),
         "scale" => (include_str!("../twins/scale.cl"), ""),
         "h3_gemm_f16_fast_256b" => (include_str!("../twins/gemm_f16.cl"), ""),
         "krea2_gemm_i8_256" => (include_str!("../twins/gemm_i8.cl"), ""),
