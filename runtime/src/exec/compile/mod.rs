@@ -85,7 +85,7 @@ impl Compiler {
     /// The name of a request's entry in the cache. It covers everything that the compiler sees.
     #[doc(hidden)]
     pub fn key(&self, request: &Request) -> Digest {
-        let everything = (&self.id, self.raw.revision(), request);
+        let everything = (&self.id, self.raw.revision(), request.content());
         Digest::of(serde_json::to_vec(&everything).expect("strings and maps of strings serialise"))
     }
 

@@ -8,7 +8,7 @@ use super::Source;
 use crate::exec::DeviceInfo;
 
 /// Everything that a compiler is told. All of it is in the cache key.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Request {
     pub(crate) source: Source,
     pub(crate) target: String,
@@ -16,10 +16,8 @@ pub struct Request {
     pub(crate) constants: BTreeMap<String, String>,
     pub(crate) options: BTreeMap<String, String>,
     /// The compiler is not told the rest. Only the capability check reads it.
-    #[serde(skip)]
     pub(crate) needs: BTreeSet<String>,
     /// A device's name and features.
-    #[serde(skip)]
     pub(crate) device: Option<(String, BTreeSet<String>)>,
 }
 
@@ -36,6 +34,12 @@ impl Request {
             needs: BTreeSet::new(),
             device: None,
         }
+    }
+
+    /// What the cache key is made from.
+    pub(super) fn content(&self) -> impl Serialize {
+        let Self { source, target, entry, constants, options, needs: _, device: _ } = self;
+        (source.content(), target, entry, constants, options)
     }
 
     /// Says that the kernel needs one of the features in the bundle's capability table, where its

@@ -17,7 +17,7 @@ const MAX_FILES: usize = 1024;
 ///
 /// The compiler sees these and never the disk, so the cache key covers exactly what was compiled.
 /// Together they may be 16 MiB, in 1024 files.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Source {
     name: String,
     /// By their names relative to the main file's directory, the main file included.
@@ -25,7 +25,6 @@ pub struct Source {
     /// For each file that was read from disk, the names of the files that its headers led to.
     links: BTreeMap<String, BTreeMap<String, String>>,
     /// Where files were read from. Only messages use it, so a cache serves a moved checkout.
-    #[serde(skip)]
     origins: BTreeMap<String, PathBuf>,
 }
 
@@ -93,6 +92,12 @@ impl Source {
             name.push('+');
         }
         name
+    }
+
+    /// What the cache key is made from.
+    pub(super) fn content(&self) -> impl Serialize {
+        let Self { name, files, links, origins: _ } = self;
+        (name, files, links)
     }
 
     /// The main file's name.
