@@ -10,8 +10,8 @@ use hrx_test_support::{Run, World, built, portable_stage, repository};
 
 use crate::page::Page;
 
-/// `ci/quickstart` and `ci/test` are what runs these tests, and the other page needs root.
-const ELSEWHERE: [&str; 2] = ["README.md", "air-gap.md"];
+/// It needs root, and has a test of its own.
+const AIR_GAP: &str = "air-gap.md";
 
 fn reader() -> World {
     let world = World::new();
@@ -35,7 +35,7 @@ fn write_script(world: &World, page: &Page) {
 #[test]
 fn every_pages_examples_run() {
     let mut pages = Page::all();
-    pages.retain(|page| !page.script().is_empty() && !ELSEWHERE.contains(&page.name()));
+    pages.retain(|page| !page.script().is_empty() && page.name() != AIR_GAP);
     assert!(pages.len() > 5);
     let failures = pages.iter().filter_map(|page| {
         let world = reader();
@@ -55,7 +55,7 @@ fn every_pages_examples_run() {
 #[test]
 fn as_root_the_air_gap_guide_runs_in_a_read_only_container_with_no_network() {
     let world = reader();
-    write_script(&world, &Page::read(repository().join("docs/air-gap.md")));
+    write_script(&world, &Page::read(repository().join("docs").join(AIR_GAP)));
     // The image is hrx and a few links; the host lends it /usr, for glibc and lavapipe.
     fs::create_dir_all(world.path("image/opt")).unwrap();
     fs::copy(built("hrx"), world.path("image/opt/hrx")).unwrap();

@@ -64,8 +64,9 @@ impl Page {
         self.path.file_name().unwrap().to_str().unwrap()
     }
 
-    /// Its `sh` blocks as one script. A block marked `sh no_run` is left out.
+    /// Its `sh` blocks as one script, less those marked `sh no_run` and those that run these tests.
     pub fn script(&self) -> String {
-        self.blocks.iter().filter(|(info, _)| info == "sh").map(|(_, text)| text.as_str()).collect()
+        let runs = |(info, text): &&(String, String)| info == "sh" && !text.starts_with("ci/");
+        self.blocks.iter().filter(runs).map(|(_, text)| text.as_str()).collect()
     }
 }

@@ -110,7 +110,7 @@ fn a_kept_patch_must_also_gain_in_the_final_library() {
 #[test]
 fn the_manuals_plot_is_drawn_from_the_pairs_that_it_names() {
     let world = World::new();
-    world.write("raw.json", data("h100-pairs.json"));
+    world.write("raw.json", data("../../fixtures/1/pairs.json"));
     world.bundle("qualify --from raw.json").run().exits(1).says(&["-25.7%", "+34.5%"]);
     let published = world.read(repository().join("docs/qualifying.svg"));
     assert_eq!(world.read("qualification/intervals.svg"), published);

@@ -128,3 +128,20 @@ fn decode(key: Digest, entry: &[u8]) -> Option<Artifact> {
     let report = serde_json::from_slice(next()?).ok()?;
     Some(Artifact { report, code: next()?.to_vec(), launch: next()?.to_vec(), cached: true })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A unit test, since a request leads to this key only with the compiler that made the entry.
+    #[test]
+    fn an_entry_of_the_first_release_opens() {
+        let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/fixtures/1");
+        let key = "eb3ed8035e1dab38517400aa582198c3d851f57ad933c453545840891ae82405";
+        let cache = KernelCache::none().also_reading(fixtures.join(FOLDER));
+        let artifact = cache.get(key.parse().unwrap()).unwrap();
+        assert!(Digest::of(artifact.code()).to_string().starts_with("0b9565fb90c1"));
+        let report = fs::read_to_string(fixtures.join("report.json")).unwrap();
+        assert_eq!(*artifact.report(), crate::exec::Report::from_json(&report).unwrap());
+    }
+}
