@@ -2,27 +2,16 @@
 
 use std::fs;
 
-use hrx::Digest;
 use hrx_test_support::server::Server;
-use hrx_test_support::{PEER_ARCHIVE as ARCHIVE, Run, World, peer};
+use hrx_test_support::{PEER_ARCHIVE as ARCHIVE, Run, World};
 
 use crate::samples::{Samples, flip};
-
-/// Packs into `dist/`, recording `url`, and gives the digest of `bundle.json`.
-fn pack(world: &World, url: &str) -> String {
-    for name in ["libamdf.so", "libloomc.so", "libhrx_fabric.so"] {
-        world.library(&format!("stage/{name}"), "int x;", &[]);
-    }
-    world.write_peer_notices();
-    world.command(peer()).args(["pack", "stage", "dist", url, "revision"]).ok();
-    Digest::of(fs::read(world.path("dist/bundle.json")).unwrap()).to_string()
-}
 
 #[test]
 fn it_installs_from_beside_its_archive() {
     let world = World::new();
     let server = Server::honest(&world);
-    let digest = pack(&world, &format!("https{}/{ARCHIVE}", &server.base[4..]));
+    let digest = world.pack_with_peer(&format!("https{}/{ARCHIVE}", &server.base[4..]));
     world.hrx(&["prepare", "dist/bundle.json"]).fails(&["--sha256"]);
     for location in [
         "dist/bundle.json",
@@ -42,7 +31,7 @@ fn it_installs_from_beside_its_archive() {
 fn it_installs_from_its_url_and_crosses_an_air_gap() {
     let world = World::new();
     let nginx = crate::daemons::Daemon::nginx(&world, true, "");
-    let digest = pack(&world, &format!("https://localhost:{}/{ARCHIVE}", nginx.port));
+    let digest = world.pack_with_peer(&format!("https://localhost:{}/{ARCHIVE}", nginx.port));
     fs::rename(world.path("dist/bundle.json"), world.path("bundle.json")).unwrap();
     let variables = [
         ("HRX_BUNDLE_MANIFEST", "bundle.json"),
@@ -64,7 +53,7 @@ fn it_installs_from_its_url_and_crosses_an_air_gap() {
 #[test]
 fn a_changed_archive_is_refused() {
     let world = World::new();
-    let digest = pack(&world, "https://127.0.0.1:1/unused.tar.gz");
+    let digest = world.pack_with_peer("https://127.0.0.1:1/unused.tar.gz");
     flip(world.path(format!("dist/{ARCHIVE}")), 200);
     world
         .hrx(&["prepare", "dist", "--sha256", &digest])

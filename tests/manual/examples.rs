@@ -26,6 +26,26 @@ fn reader() -> World {
     world
 }
 
+/// Adds the files that only this page's examples take for granted.
+fn furnish(world: &World, page: &Page) {
+    let copy = |from: &str| world.command("sh").args(["-c", &format!("cp {from} .")]).ok();
+    match page.name() {
+        "from-hrx-rs.md" => {
+            fs::remove_dir_all(world.path("stage")).unwrap();
+            world.pack_with_peer("https://127.0.0.1:1/unused.tar.gz");
+            copy("dist/bundle.json dist/*.tar.gz");
+        }
+        "recipes.md" => {
+            let recipe = page.blocks.iter().find(|(info, _)| info == "toml").unwrap();
+            world.write("recipe.toml", &recipe.1);
+            world.write("src/greeter.c", "int greet(void) { return 0; }");
+            world.write("LICENSE", "MIT");
+            copy("container/debian-12.*");
+        }
+        _ => {}
+    }
+}
+
 fn write_script(world: &World, page: &Page) {
     let script = page.script().replace("https://example.com/releases", &Server::honest(world).base);
     let programs = built("hrx").parent().unwrap().display().to_string();
@@ -40,6 +60,7 @@ fn every_pages_examples_run() {
     let failures = pages.iter().filter_map(|page| {
         let world = reader();
         world.hrx(&["prepare", "dist", "--key", "release.pub"]).ok();
+        furnish(&world, page);
         write_script(&world, page);
         let ran = world
             .command("bash")

@@ -26,7 +26,7 @@ fn a_release_with_its_recipe_series_and_locks() {
         .ok()
         .says(&[DIGEST])
         .path();
-    world.hrx(&["verify", "--load"]).ok().says(&["12 files", "libanswer.so.1"]);
+    world.hrx(&["verify", "--load"]).ok().says(&["13 files", "libanswer.so.1"]);
     world.bundler(&["lock", "--check"]).arg(&installed).ok();
     world.bundler(&["notices"]).arg(&installed).args(["--out", "notices.md"]).ok();
     let notices = fs::read_to_string(world.path("notices.md")).unwrap();
@@ -76,7 +76,7 @@ fn a_compile_report_a_capture_and_raw_pairs() {
     world
         .hrx(&["report", "show", "old/capture.json", "--listing"])
         .ok()
-        .says(&["GFX1100", "s_endpgm"]);
+        .says(&["v_add_f32", "s_endpgm"]);
     world.bundler(&["qualify", "--from", "old/pairs.json", "--out", "results"]).run().exits(1);
     let report = fs::read_to_string(world.path("results/report.md")).unwrap();
     assert!(report.contains("H100") && report.contains("regression"), "{report}");

@@ -142,6 +142,17 @@ impl World {
         self.write("stage/THIRD-PARTY.json", licences.to_string());
     }
 
+    /// Has hrx-rs pack three empty libraries into `dist/`, and gives the digest of `bundle.json`.
+    pub fn pack_with_peer(&self, url: &str) -> String {
+        for name in ["libamdf.so", "libloomc.so", "libhrx_fabric.so"] {
+            self.library(&format!("stage/{name}"), "int x;", &[]);
+        }
+        self.write_peer_notices();
+        self.command(crate::peer()).args(["pack", "stage", "peer-out", url, "revision"]).ok();
+        self.command("cp").args(["-rT", "peer-out", "dist"]).ok();
+        Digest::of(fs::read(self.path("dist/bundle.json")).unwrap()).to_string()
+    }
+
     /// Compiles the C `source` into the shared library `relative`, whose soname is its file name.
     pub fn library(&self, relative: &str, source: &str, flags: &[&str]) -> PathBuf {
         let (path, file) = (self.write(relative, ""), self.write("source.c", source));
