@@ -24,6 +24,10 @@ fn row(gain: f64, spread: f64) -> Value {
     })
 }
 
+fn failed(baseline: Option<&str>, candidate: Option<&str>) -> Value {
+    json!({ "case": "bad", "mode": "cu", "status": "failed", "baseline": baseline, "candidate": candidate })
+}
+
 fn with(mut row: Value, key: &str, value: Value) -> Value {
     row[key] = value;
     row
@@ -72,7 +76,6 @@ fn each_rule_gives_its_verdict() {
     let world = World::new();
     let gain = row(0.08, 0.02);
     let same = json!([Digest::of("a"), Digest::of("a")]);
-    let failed = |baseline, candidate| json!({ "case": "bad", "mode": "cu", "status": "failed", "baseline": baseline, "candidate": candidate });
     let skipped = json!({ "case": "other", "mode": "default", "status": "skipped", "reason": "it is for an NPU" });
     for (rows, verdict, code) in [
         (vec![gain.clone(), row(0.0, 0.01), row(0.0, 0.5), skipped.clone()], "gain", 0),
@@ -105,6 +108,29 @@ fn a_kept_patch_must_also_gain_in_the_final_library() {
         .says(&["Failed. The final library"]);
     analyse(&world, &[("alone", gain)]).exits(3).says(&["final library was not measured"]);
     analyse(&world, &[("alone", none)]).exits(1).says(&["0 kept, 1 dropped"]);
+}
+
+#[test]
+fn a_void_run_hides_no_wrong_answer() {
+    let world = World::new();
+    let void = with(row(0.0, 0.01), "control", pairs(1, -0.05, 0.01));
+    let rows = [failed(None, Some("7 is not 8")), void];
+    let said = ["Failed.", "it fails bad in cu mode: 7 is not 8", "The run is void"];
+    analyse(&world, &[("bundles", &rows)]).exits(1).says(&said);
+    analyse(&world, &[("alone", &rows[..1]), ("alone", &rows[1..])]).exits(1).says(&said);
+}
+
+#[test]
+fn a_patch_that_mends_a_case_is_not_dropped() {
+    let world = World::new();
+    let rows = [row(0.0, 0.01), failed(Some("7 is not 8"), None)];
+    let ran =
+        analyse(&world, &[("alone", &rows)]).exits(1).says(&["bad in cu mode fails without it"]);
+    assert_eq!(ran.json()["status"], "failed");
+    assert!(world.read("qualification/report.md").contains("**Make required**"));
+    analyse(&world, &[("bundles", &rows)])
+        .exits(0)
+        .says(&["apart from 1 that could not be compared"]);
 }
 
 #[test]

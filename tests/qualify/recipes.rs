@@ -118,6 +118,32 @@ fn a_patch_that_gains_stays_and_the_others_retire_with_their_reasons() {
 }
 
 #[test]
+fn retiring_keeps_the_rest_of_both_series_and_blames_no_required_patch() {
+    let base = ("base", "/* none */", "need = \"required\"\n# More about base.");
+    let spare = ("spare", IDLE, "need = \"required\"\ncase = \"slow\"");
+    let world = project(&[base, ("wrong", WRONG, OPTIONAL), spare]);
+    let (active, retired) = ("patches/series.toml", "patches/retired/series.toml");
+    let before = world.read(active).replace('\n', "\r\n");
+    world.write(active, &before);
+    let qualify = || building(world.bundle("qualify recipe.toml --device cpu"));
+
+    let latin_1 = b"# Caf\xe9.\nschema = 1\n";
+    world.write(retired, latin_1);
+    qualify().run().exits(1).says(&[retired, "is not UTF-8"]);
+    assert_eq!(std::fs::read(world.path(retired)).unwrap(), latin_1);
+    assert_eq!(world.read(active), before);
+
+    let earlier = "# Earlier ones.\r\nschema = 1\r\n";
+    world.write(retired, earlier);
+    qualify().ok().says(&["| spare.patch | slow | can retire |"]);
+    let [start, end] =
+        ["wrong", "spare"].map(|name| before.find(&format!("\r\n# About {name}")).unwrap());
+    assert_eq!(world.read(active), [&before[..start], &before[end..]].concat());
+    let moved = format!("{earlier}{}reason = ", &before[start..end]);
+    assert!(world.read(retired).starts_with(&moved), "{}", world.read(retired));
+}
+
+#[test]
 fn each_required_patch_is_tried_without() {
     let required = |case| format!("need = \"required\"\ncase = \"{case}\"");
     let world = project(&[

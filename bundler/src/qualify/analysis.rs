@@ -161,12 +161,18 @@ impl Judgement {
         let size = |row: &Finding| row.interval.map_or(0.0, |interval| interval.gain.abs());
         let first =
             rows.iter().min_by(|a, b| a.verdict.cmp(&b.verdict).then(size(b).total_cmp(&size(a))));
+        let verdict = first.map_or(Verdict::Skipped, |row| row.verdict);
+        let mut reason = first.map_or("the corpus has no case".into(), Finding::explain);
+        let untimed = rows.iter().filter(|row| row.interval.is_none()).count();
+        if untimed > 0 && matches!(verdict, Verdict::Equal | Verdict::Identical) {
+            reason += &format!(", apart from {untimed} that could not be compared");
+        }
         Self {
             title: comparison.title(),
             role: comparison.role,
             patches: comparison.patches.clone(),
-            verdict: first.map_or(Verdict::Skipped, |row| row.verdict),
-            reason: first.map_or("the corpus has no case".into(), Finding::explain),
+            verdict,
+            reason,
             rows,
         }
     }
@@ -177,6 +183,18 @@ impl Judgement {
             self.verdict,
             Verdict::Void | Verdict::Broken | Verdict::Mended | Verdict::Skipped
         )
+    }
+
+    /// For an optional patch that shows no gain, a case that would fail if it were dropped.
+    pub fn needed_by(&self) -> Option<&Finding> {
+        let would_go = self.role == Role::Alone && self.verdict != Verdict::Gain;
+        self.rows.iter().find(|row| would_go && row.verdict == Verdict::Mended)
+    }
+
+    /// A case that the candidate fails, in words.
+    fn fault(&self) -> Option<String> {
+        let fails = |row: &&Finding| matches!(row.verdict, Verdict::Wrong | Verdict::Broken);
+        self.rows.iter().find(fails).map(|row| format!("{}: {}", self.title, row.explain()))
     }
 
     fn sentence(&self) -> String {
@@ -202,14 +220,24 @@ fn conclude(record: &Record, all: &[Judgement]) -> (Status, String) {
     let with = |verdict| all.iter().find(|it| it.verdict == verdict);
     let role = |role| all.iter().filter(move |it| it.role == role);
     let standing = |standing| record.required.iter().filter(move |it| it.standing == standing);
-    let unmeasured = |why: String| (Status::NotQualified, format!("Not qualified. {why}"));
     let failed = |why: String| (Status::Failed, format!("Failed. {why}"));
+    // A release goes on when it is only not qualified, and a wrong answer owes nothing to the clock.
+    let unmeasured = |why: String| match all.iter().find_map(Judgement::fault) {
+        Some(fault) => failed(format!("{fault}. {why}")),
+        None => (Status::NotQualified, format!("Not qualified. {why}")),
+    };
 
     if let Some(obstacle) = &record.obstacle {
         return unmeasured(format!("Nothing was measured: {obstacle}"));
     }
     if let Some(void) = with(Verdict::Void) {
         return unmeasured(format!("The run is void: {}", void.reason));
+    }
+    if let Some((patch, row)) = all.iter().find_map(|it| Some((&it.title, it.needed_by()?))) {
+        return failed(format!(
+            "{patch} shows no gain, but {} fails without it: make it required, with that case",
+            row.name()
+        ));
     }
     if let Some(broken) = with(Verdict::Broken) {
         return failed(broken.sentence());

@@ -172,8 +172,8 @@ impl Rig {
     ) -> Measurement {
         let mut compilers = compilers.iter();
         let arms = artifacts.map(|artifact| {
-            let artifact = artifact.map_err(brief)?;
             let compiler = compilers.next().expect("there is one for each artifact");
+            let artifact = artifact.map_err(brief)?;
             let grid = case.grid(compiler, &artifact).map_err(brief)?;
             let graph = self.graph(&artifact, grid).map_err(brief)?;
             self.check(&graph).map(|()| Arm { artifact, grid, graph })

@@ -100,6 +100,7 @@ fn setting(record: &Record) -> String {
 fn section(comparison: &Comparison, judgement: &Judgement) -> String {
     let decision = match (judgement.role, judgement.verdict) {
         (Role::Alone, Verdict::Gain) => "Keep".into(),
+        _ if judgement.needed_by().is_some() => "Make required".into(),
         (Role::Alone, _) if judgement.decides() => "Drop".into(),
         (_, verdict) => format!("Verdict: {verdict}"),
     };

@@ -65,13 +65,13 @@ fn standing(
     case: &str,
     trial: &dyn Fn(&Path) -> crate::Result<Trial>,
 ) -> crate::Result<(Standing, String)> {
-    match trial(&variants.without(&[])?)? {
+    // The question is about the required set: an optional patch may rest on this one, or spoil its case.
+    match trial(&variants.with(&[])?)? {
         Trial::Passes => {}
         Trial::Fails(why) => return Ok((Standing::Broken, why)),
         Trial::Unknown(why) => return Ok((Standing::NotChecked, why)),
     }
     terminal::note(format!("Building without {}", patch.file));
-    // Optional patches may rest on this one, and the question is about the required set.
     let mut left_out = variants.optional();
     left_out.push(patch.clone());
     let unpatched = match variants.without(&left_out) {

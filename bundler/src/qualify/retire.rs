@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use hrx::internal::{IoContext, text};
-use toml_edit::{ArrayOfTables, DocumentMut, Item, value};
+use toml_edit::{ArrayOfTables, DocumentMut, Item, Table, value};
 
 use super::QualifyError;
 use crate::files;
@@ -20,27 +20,42 @@ pub fn retire(directory: &Path, file: &str, reason: &str) -> crate::Result<()> {
         reason,
     };
     let read = |path: &Path| -> crate::Result<(DocumentMut, bool)> {
-        let text = text::decode(&fs::read(path).doing("read", path)?).unwrap_or_default();
-        let document = text.parse().map_err(|_| refuse(path, "is not TOML"))?;
+        let text = text::decode(&fs::read(path).doing("read", path)?);
+        let text = text.ok_or_else(|| refuse(path, "is not UTF-8"))?;
+        let document =
+            text.replace("\r\n", "\n").parse().map_err(|_| refuse(path, "is not TOML"))?;
         Ok((document, text.contains("\r\n")))
     };
     let retired = directory.join("retired");
     let (active_path, retired_path) = (directory.join(SERIES), retired.join(SERIES));
     let (mut active, has_crlf) = read(&active_path)?;
-    let mut gone = match retired_path.exists() {
-        true => read(&retired_path)?.0,
-        false => toml_edit::Table::from_iter([("schema", value(1))]).into(),
+    let (mut gone, gone_has_crlf) = match retired_path.exists() {
+        true => read(&retired_path)?,
+        false => (Table::from_iter([("schema", value(1))]).into(), has_crlf),
     };
 
     let not_tables = "does not list it under a [[patch]] heading";
     let entries = active.get_mut("patch").and_then(Item::as_array_of_tables_mut);
     let entries = entries.ok_or_else(|| refuse(&active_path, not_tables))?;
-    let is_it = |entry: &toml_edit::Table| {
-        entry.get("file").and_then(Item::as_str).map(str::trim) == Some(file)
-    };
+    let is_it =
+        |entry: &Table| entry.get("file").and_then(Item::as_str).map(str::trim) == Some(file);
     let place = entries.iter().position(is_it).ok_or_else(|| refuse(&active_path, not_tables))?;
     let mut entry = entries.get(place).cloned().expect("it was just found");
     entries.remove(place);
+    // A comment goes with the entry only if no blank line parts them.
+    let above = comments_above(&entry);
+    let (others, own) = above.split_at(format!("\n{above}").rfind("\n\n").unwrap_or(0));
+    entry.decor_mut().set_prefix(own);
+    match entries.get_mut(place) {
+        Some(next) => {
+            let above = format!("{others}{}", comments_above(next));
+            next.decor_mut().set_prefix(above);
+        }
+        None => {
+            let end = format!("{others}{}", active.trailing().as_str().unwrap_or_default());
+            active.set_trailing(end);
+        }
+    }
     entry.set_position(None);
     entry.insert("reason", value(reason));
     // A patch that is read from a source archive has no file here.
@@ -57,14 +72,19 @@ pub fn retire(directory: &Path, file: &str, reason: &str) -> crate::Result<()> {
         }
         files::write(&new, &content)?;
     }
-    files::write(&retired_path, gone.to_string().as_bytes())?;
-    let rest = active.to_string().replace("\r\n", "\n");
-    files::write(
-        &active_path,
-        if has_crlf { rest.replace('\n', "\r\n") } else { rest }.as_bytes(),
-    )?;
+    write(&retired_path, &gone, gone_has_crlf)?;
+    write(&active_path, &active, has_crlf)?;
     if is_local {
         files::remove(&old)?;
     }
     Ok(())
+}
+
+fn comments_above(entry: &Table) -> String {
+    entry.decor().prefix().and_then(|text| text.as_str()).unwrap_or_default().to_owned()
+}
+
+fn write(path: &Path, series: &DocumentMut, has_crlf: bool) -> hrx::Result<()> {
+    let text = series.to_string();
+    files::write(path, if has_crlf { text.replace('\n', "\r\n") } else { text }.as_bytes())
 }
