@@ -81,6 +81,13 @@ fn only_a_measured_negative_that_the_kernel_surely_needs_refuses() {
     );
     assert!(!compile("k.comp").ok().mentions("bfloat16"));
     compile("k.comp -D NEW").fails(&["does not compile", "may need bfloat16"]);
+    world.write("other.comp", kernel("#extension GL_EXT_bfloat16 : disable", ""));
+    compile("other.comp").ok();
+    let enable = "#extension GL_EXT_bfloat16 : enable";
+    world.write("other.comp", kernel(&format!("{enable}\n#ifdef GL_EXT_bfloat16\n#endif"), ""));
+    compile("other.comp").ok();
+    world.write("other.comp", kernel(enable, ""));
+    compile("other.comp").fails(&["needs bfloat16"]);
 
     let path = format!("stage/{TABLE}");
     let mut table = world.json(&path);

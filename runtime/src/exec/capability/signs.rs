@@ -7,7 +7,7 @@ use crate::exec::{Request, Source};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Certainty {
-    /// The sign lies under an `#if`.
+    /// The sign lies under an `#if`, or asks for an extension that the kernel can do without.
     Possible,
     Certain,
 }
@@ -30,12 +30,18 @@ fn find(source: &Source, words: &[String]) -> Option<Certainty> {
         return None;
     }
     let in_word = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '.');
+    let has_word =
+        |line: &str| line.split(|c| !in_word(c)).any(|own| words.iter().any(|word| word == own));
     let (mut found, mut seen) = (None, HashSet::new());
     let mut unread = vec![(source.name(), source.text(), true)];
     while let Some((name, text, reached)) = unread.pop() {
         let mut depth = 0usize;
-        for line in without_comments(text).lines() {
-            let directive = line.trim_start().strip_prefix('#').unwrap_or_default().trim_start();
+        let code = without_comments(text);
+        let is_condition =
+            |line: &&str| ["if", "elif"].iter().any(|start| directive(line).starts_with(start));
+        let is_tested = code.lines().filter(is_condition).any(has_word);
+        for line in code.lines() {
+            let directive = directive(line);
             depth += usize::from(directive.starts_with("if"));
             depth = depth.saturating_sub(usize::from(directive.starts_with("endif")));
             let certain = reached && depth == 0;
@@ -45,15 +51,26 @@ fn find(source: &Source, words: &[String]) -> Option<Certainty> {
                 let file = source.include(name, header);
                 let file = file.filter(|(name, _)| seen.insert((*name, certain)));
                 unread.extend(file.map(|(name, text)| (name, text, certain)));
-            } else if line.split(|c| !in_word(c)).any(|own| words.iter().any(|word| word == own)) {
-                if certain {
-                    return Some(Certainty::Certain);
+            } else if has_word(line) {
+                let extension =
+                    directive.strip_prefix("extension").and_then(|rest| rest.split_once(':'));
+                match extension.map(|(_, behaviour)| behaviour.trim()) {
+                    Some("disable") => continue,
+                    // This is how GLSL asks for an extension, and falls back where there is none.
+                    Some("enable" | "warn") if is_tested => {}
+                    _ if certain => return Some(Certainty::Certain),
+                    _ => {}
                 }
                 found = Some(Certainty::Possible);
             }
         }
     }
     found
+}
+
+/// What follows the `#` of a preprocessor line. Any other line gives nothing.
+fn directive(line: &str) -> &str {
+    line.trim_start().strip_prefix('#').unwrap_or_default().trim_start()
 }
 
 /// GLSL and Loom both have C's comments.
