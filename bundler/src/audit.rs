@@ -126,7 +126,10 @@ pub fn audit(
 
     let (mut host, mut unordered) = (BTreeSet::new(), Vec::new());
     for (path, library) in &libraries {
-        inspect(path, library, platform.unwrap_or_default())
+        // Whoever packs a plain directory often cannot link again, and `$ORIGIN/../lib` is common.
+        // One level up is still the bundle's own directory in the cache.
+        let placed = if description.is_some() { path.clone() } else { format!("files/{path}") };
+        inspect(&placed, library, platform.unwrap_or_default())
             .map_err(|problem| refuse(path, problem))?;
         let mut needs = Vec::new();
         for need in &library.needs {

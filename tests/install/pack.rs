@@ -190,6 +190,15 @@ fn what_cannot_be_released_is_refused_by_name() {
 }
 
 #[test]
+fn a_plain_directorys_search_path_may_go_one_level_up() {
+    let world = World::new();
+    world.library("near/libx.so", "int x;", &["-Wl,-rpath,$ORIGIN/../lib"]);
+    world.library("far/libx.so", "int x;", &["-Wl,-rpath,$ORIGIN/../../lib"]);
+    pack(&world, "near").ok();
+    pack(&world, "far").fails(&["outside the bundle"]);
+}
+
+#[test]
 fn the_umask_decides_who_reads_a_release() {
     let world = World::new();
     world.write("stage/file", "x");

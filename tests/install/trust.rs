@@ -65,6 +65,22 @@ fn going_back_needs_a_flag_or_a_digest() {
 }
 
 #[test]
+fn a_signature_planted_in_the_cache_vouches_for_nothing() {
+    let world = World::new();
+    let release = world.small("1.0.0");
+    let forged = fs::read_to_string(release.signature()).unwrap().replace("version:1", "version:7");
+    let installed = world.prepare(release.location()).ok().path();
+    fs::write(release.signature(), &forged).unwrap();
+    world.prepare(release.location()).fails(&["does not match its signature"]);
+
+    let stored = installed.with_file_name("manifest.json.minisig");
+    fs::remove_file(&stored).unwrap();
+    fs::write(stored, forged).unwrap();
+    fs::remove_dir_all(world.path("home")).unwrap();
+    world.prepare(release.location()).fails(&["does not match its signature"]);
+}
+
+#[test]
 fn a_signed_manifest_cannot_pass_for_another_release() {
     let world = World::new();
     let (old, new) = (world.small("1.0.0"), world.small("2.0.0"));

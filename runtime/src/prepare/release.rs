@@ -72,7 +72,9 @@ impl Session<'_> {
             return Ok(Release { bytes, digest, manifest, signed: None, source: source.clone() });
         }
         let signature = self.signature(source)?;
-        let (manifest, key) = trust::check_signature(&bytes, &signature, &self.keys()?, source)?;
+        let proven = self.proven_signer(digest, &signature);
+        let (manifest, key) =
+            trust::check_signature(&bytes, &signature, &self.keys()?, source, proven.as_ref())?;
         if !request.allow_downgrade {
             TrustStore::new(&self.settings).check_order(&key, &manifest, digest, &location)?;
             request
@@ -87,6 +89,15 @@ impl Session<'_> {
             signed: Some((signature, key)),
             source: source.clone(),
         })
+    }
+
+    /// The key that an earlier run saw sign `digest`, if it installed by this very `signature`.
+    ///
+    /// Checking it again is a fifth of a warm start. The key comes from the trust store, so whoever
+    /// can write only the cache gains nothing.
+    fn proven_signer(&self, digest: Digest, signature: &[u8]) -> Option<PublicKey> {
+        let is_same = self.cache.signature_of(digest)? == signature && !self.settings.always_hash;
+        is_same.then(|| TrustStore::new(&self.settings).signer_of(digest))?
     }
 
     pub(super) fn signature(&self, manifest: &Location) -> Result<Vec<u8>> {
@@ -151,6 +162,6 @@ impl Session<'_> {
     fn stored_signer(&self, digest: Digest, origin: &Location) -> Option<PublicKey> {
         let (bytes, signature) =
             Store::all(&self.settings).find_map(|store| store.get(digest).ok()??.signed())?;
-        Some(trust::check_signature(&bytes, &signature, &self.keys().ok()?, origin).ok()?.1)
+        Some(trust::check_signature(&bytes, &signature, &self.keys().ok()?, origin, None).ok()?.1)
     }
 }

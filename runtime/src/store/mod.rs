@@ -114,6 +114,12 @@ impl Store {
         Ok(Some(Installed { digest, manifest, store: self.clone(), dir, _lease: lease }))
     }
 
+    /// The signature that the bundle with this digest was installed by.
+    pub(crate) fn signature_of(&self, digest: Digest) -> Option<Vec<u8>> {
+        let path = self.bundle_dir(digest).join(SIGNATURE);
+        files::read_limited(&path, "a signature", limits::SMALL_FILE).ok()
+    }
+
     fn bundle_dir(&self, digest: Digest) -> PathBuf {
         self.root.join(BUNDLES).join(digest.to_string())
     }

@@ -25,11 +25,14 @@ pub(crate) fn check_digest(bytes: &[u8], expected: Digest, location: &Location) 
 }
 
 /// Checks that one of `keys` signed `bytes`, and only then parses them.
+///
+/// `proven` is a key that is known to have signed them.
 pub(crate) fn check_signature(
     bytes: &[u8],
     signature: &[u8],
     keys: &[TrustedKey],
     source: &Location,
+    proven: Option<&PublicKey>,
 ) -> Result<(Manifest, PublicKey)> {
     let location = source.to_string();
     let Some(signature) = Signature::decode(signature) else {
@@ -49,7 +52,8 @@ pub(crate) fn check_signature(
     let signer = |bytes: &[u8]| {
         named.iter().map(|trusted| &trusted.key).find(|key| key.has_signed(bytes, &signature))
     };
-    let Some(key) = signer(bytes) else {
+    let proven = proven.filter(|proven| named.iter().any(|trusted| trusted.key == **proven));
+    let Some(key) = proven.or_else(|| signer(bytes)) else {
         return Err(match rewritten(bytes, |original| signer(original).is_some()) {
             Some(how) => Error::ManifestRewritten { location, how },
             None => Error::BadSignature { location, id },

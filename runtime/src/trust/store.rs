@@ -80,6 +80,11 @@ impl TrustStore {
         self.change(|contents| contents.keys.retain(|trusted| !matches(trusted)))
     }
 
+    /// A key whose signature over the manifest `digest` was checked when that was the newest.
+    pub(crate) fn signer_of(&self, digest: Digest) -> Option<PublicKey> {
+        Some(self.read().ok()?.newest.into_iter().find(|seen| seen.sha256 == digest)?.key)
+    }
+
     /// Refuses a manifest that goes back from what `key` was seen to sign.
     pub(crate) fn check_order(
         &self,
