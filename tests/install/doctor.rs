@@ -25,7 +25,7 @@ fn the_exit_status_follows_the_problems() {
     let release = world.libraries();
     let root = world.prepare(release.location()).ok().path();
     assert_eq!(doctor(), [""; 0]);
-    world.hrx(&["doctor"]).ok().says(&["all 2 libraries load", "skipped  drivers"]);
+    world.hrx(&["doctor"]).ok().says(&["every library loads (2)", "skipped  drivers"]);
 
     flip(root.join("lib/libtop.so"), 100);
     world.write("home/.config/hrx/trust.json", "{");

@@ -185,6 +185,17 @@ fn re_encoded_and_mislabelled_bodies_give_the_files_own_bytes() {
 }
 
 #[test]
+fn control_codes_from_a_server_do_not_reach_the_terminal() {
+    let world = World::new();
+    let release = world.small("1.0.0");
+    let server = Server::start(&world, |_, _, reply| {
+        reply.headers.push("Content-Encoding: a\u{9b}2j\u{202e}".into());
+    });
+    let failed = world.prepare(&server.url(&release)).fails(&["the encoding", "2j"]);
+    assert!(!failed.stderr.contains(['\u{9b}', '\u{202e}']));
+}
+
+#[test]
 fn an_endless_body_is_cut_off() {
     for (ending, message) in [
         (".json", Some("larger than 32.0 MiB")),

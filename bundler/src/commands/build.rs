@@ -41,7 +41,7 @@ pub fn run(args: Args) -> Outcome {
     if args.json {
         let stage = args.out.to_string_lossy();
         terminal::json(
-            &serde_json::json!({ "stage": stage, "compiled": report.compiled, "reused": report.reused }),
+            &serde_json::json!({ "format": 1, "stage": stage, "compiled": report.compiled, "reused": report.reused }),
         );
     } else {
         terminal::out(args.out.display());

@@ -28,7 +28,7 @@ pub fn run(args: Args) -> Outcome {
     let cache = Cache::open(None)?;
     let differences = compare(&Side::open(&args.a, &cache)?, &Side::open(&args.b, &cache)?);
     if args.json {
-        terminal::json(&serde_json::json!({ "differences": differences }));
+        terminal::json(&serde_json::json!({ "format": 1, "differences": differences }));
     } else if differences.is_empty() {
         terminal::note("Nothing differs");
     } else {

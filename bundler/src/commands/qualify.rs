@@ -104,7 +104,11 @@ pub fn run(args: Args) -> Outcome {
     let analysis = Analysis::of(&record);
     let markdown = report::write(&args.out, &record, &analysis)?;
     match args.json {
-        true => terminal::json(&analysis),
+        true => {
+            let mut json = serde_json::json!(analysis);
+            json["format"] = 1.into();
+            terminal::json(&json);
+        }
         false => terminal::out(markdown.trim_end()),
     }
     terminal::note(format_args!("The report and the raw pairs are in {}", args.out.display()));

@@ -80,6 +80,7 @@ pub fn run(args: Args) -> Outcome {
     let (theirs, ours) = (&release.manifest.archive, &rebuilt.manifest.archive);
     match verdict {
         _ if args.json => terminal::json(&serde_json::json!({
+            "format": 1,
             "verdict": verdict,
             "release": release.digest,
             "rebuilt": rebuilt.digest,

@@ -183,7 +183,7 @@ impl Findings {
                 "not checked, because the libraries do not load",
             );
         }
-        self.add("load", Status::Ok, format_args!("all {} libraries load", trial.loaded.len()));
+        self.add("load", Status::Ok, format_args!("every library loads ({})", trial.loaded.len()));
         trial.devices.iter().for_each(|device| self.add("drivers", Status::Ok, device));
         match trial.failure {
             Some(failure) => self.add("drivers", Status::Problem, failure),

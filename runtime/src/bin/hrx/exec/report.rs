@@ -107,7 +107,7 @@ pub fn run(command: Command, context: &Context) -> Outcome {
             let mut changes = pairs(&old, &new);
             changes.retain(|change| change.is_shown(in_full));
             if flags.json {
-                terminal::json(&serde_json::json!({ "changes": changes }));
+                terminal::json(&serde_json::json!({ "format": 1, "changes": changes }));
             } else if changes.is_empty() {
                 terminal::out("the reports are the same");
             } else {
