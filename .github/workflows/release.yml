@@ -1,5 +1,5 @@
 # Pushing a tag such as portable-0.1.0 releases that recipe at that version, and one such as
-# hrx-0.1.0 releases the two commands. See docs/releasing.md.
+# hrx-0.1.0 releases the two commands. See docs/contributing.md.
 name: Release
 
 on:
@@ -18,6 +18,7 @@ jobs:
     runs-on: ${{ startsWith(github.ref_name, 'native-') && 'ubuntu-26.04' || 'ubuntu-24.04' }}
     permissions:
       contents: read
+      packages: write
     steps:
       - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
         with:
@@ -40,6 +41,15 @@ jobs:
         env:
           PUBLIC_KEY: ${{ vars.HRX_PUBLIC_KEY }}
         run: ci/release check dist "$PUBLIC_KEY" "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/releases/download/$TAG"
+      - name: Publish to the registry, and sign its index
+        env:
+          HRX_SECRET_KEY: ${{ secrets.HRX_SECRET_KEY }}
+          HRX_KEY_PASSWORD: ${{ secrets.HRX_KEY_PASSWORD }}
+          TOKEN: ${{ github.token }}
+        run: |
+          docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$TOKEN"
+          site=oci://ghcr.io/$GITHUB_REPOSITORY/${TAG%%-[0-9]*.*}
+          ci/release publish dist "${site,,}"
       - uses: actions/upload-artifact@b7c566a772e6b6bfb58ed0dc250532a479d7789f # v6.0.0
         with:
           name: release
@@ -69,7 +79,7 @@ jobs:
           path: dist
           if-no-files-found: error
 
-  # The only job that may write runs none of the repository's code.
+  # The only job that may write to the repository runs none of the repository's code.
   publish:
     needs: [build, commands]
     if: ${{ !cancelled() && contains(needs.*.result, 'success') }}

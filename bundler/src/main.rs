@@ -1,39 +1,28 @@
 //! The `hrx-bundle` command.
 
-mod archive;
-mod audit;
 mod build;
-mod cache;
 mod commands;
-mod diff;
-mod elf;
+mod disk;
+mod edit;
 mod error;
 mod evidence;
-mod files;
-mod image;
 mod init;
 mod inputs;
-mod interrupt;
-mod keys;
 mod pack;
 mod probe;
+mod publish;
 mod qualify;
-mod rebuild;
 mod recipe;
 mod release;
 mod sandbox;
-mod sources;
 mod stage;
-mod subject;
-mod tree;
-mod watchdog;
-mod words;
 
 use std::process::ExitCode;
 
 use clap::Parser;
-use hrx::internal::terminal;
+use hrx_tools::terminal;
 
+use crate::disk::interrupt;
 use crate::error::{Error, Result};
 
 /// Build native libraries in a pinned container, pack them byte-identically and sign the manifest
@@ -47,6 +36,9 @@ struct Cli {
     /// Show no notes and no progress
     #[arg(long, short, global = true)]
     quiet: bool,
+    /// Log each decision, request, lock and loaded library to standard error
+    #[arg(long, short, global = true)]
+    verbose: bool,
     #[command(subcommand)]
     command: commands::Command,
 }
@@ -54,6 +46,9 @@ struct Cli {
 fn main() -> ExitCode {
     let cli = Cli::parse();
     terminal::set_quiet(cli.quiet);
+    if cli.verbose {
+        hrx_tools::logger::enable();
+    }
     let outcome = cli.command.run();
     // A failure that Ctrl-C's own tidying caused is not worth telling.
     drop(interrupt::hold());

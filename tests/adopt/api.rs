@@ -7,8 +7,17 @@ use hrx_test_support::{Run, repository};
 
 use crate::cargo::{cargo, read, scratch};
 
-/// Traits that come and go with the compiler's version, and are no promise.
-const INCIDENTAL: &[&str] = &["Freeze for", "Unpin for", "UnwindSafe for", "StructuralPartialEq"];
+/// What is no promise: traits that come and go with the compiler's version, and the ones that only
+/// the crates behind `hrx::` can name.
+const INCIDENTAL: &[&str] = &[
+    "Freeze for",
+    "Unpin for",
+    "UnwindSafe for",
+    "StructuralPartialEq",
+    "Ext for",
+    "From<Scalar>",
+    "IoContext<T> for",
+];
 
 /// Each piece of `html` that lies between `open` and `close`.
 fn between<'a>(html: &'a str, open: &'a str, close: &'a str) -> impl Iterator<Item = &'a str> {
@@ -50,17 +59,34 @@ fn item(page: &str) -> String {
     })
 }
 
+/// The name and the page of each item that a crate exports.
+fn pages(library: &str) -> Vec<(String, String)> {
+    let directory = scratch("target/doc").join(library);
+    let index = read(directory.join("all.html"));
+    let lists = between(&index, "<ul class=\"all-items\">", "</ul>");
+    let links = lists.flat_map(|list| between(list, "<a href=\"", "</a>"));
+    let links = links.map(|link| link.split_once("\">").unwrap());
+    links.map(|(page, name)| (text(name), read(directory.join(page)))).collect()
+}
+
+/// The file and first line of the definition of a page's item.
+fn definition(page: &str) -> &str {
+    let link = between(page, "<a class=\"src\" href=\"", "\"").next().unwrap();
+    link.trim_start_matches("../").split('-').next().unwrap()
+}
+
 #[test]
 fn the_public_api_is_the_one_in_the_snapshot() {
-    cargo("doc --locked --no-deps --lib --all-features --package hrx-runtime").ok();
-    let pages = scratch("target/doc/hrx");
-    let index = read(pages.join("all.html"));
+    // The facade's pages link to an item's source only if its crate was documented before.
+    let doc = "doc --locked --no-deps --lib --all-features";
+    cargo(&format!("{doc} --package hrx-install --package hrx-exec")).ok();
+    cargo(&format!("{doc} --package hrx-runtime")).ok();
+    // A re-exported item is read in its own crate, where signatures are spelt as in the source.
+    let defined = [pages("hrx_install"), pages("hrx_exec")].concat();
     let mut api = String::from("// The public API of hrx-runtime. Losing a line is a break.\n");
-    for list in between(&index, "<ul class=\"all-items\">", "</ul>") {
-        for link in between(list, "<a href=\"", "</a>") {
-            let (page, name) = link.split_once("\">").unwrap();
-            api += &format!("\n// hrx::{}\n{}\n", text(name), item(&read(pages.join(page))));
-        }
+    for (name, page) in pages("hrx") {
+        let own = defined.iter().find(|(_, own)| definition(own) == definition(&page));
+        api += &format!("\n// hrx::{name}\n{}\n", item(own.map_or(&page, |(_, own)| own)));
     }
     assert!(api.contains("    pub fn resolve()"), "rustdoc's pages have a new form:\n{api}");
     expect_file![repository().join("tests/adopt/api.txt")].assert_eq(&api);

@@ -1,8 +1,8 @@
 //! Runs cargo from a test, reusing what the workspace has compiled.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs};
 
 use hrx_test_support::repository;
 
@@ -14,17 +14,7 @@ pub fn scratch(name: &str) -> PathBuf {
 /// Cargo in the repository. It shares the workspace's compiled crates, and leaves the workspace's
 /// own programs, which other tests are running, as they are.
 pub fn cargo(words: &str) -> Command {
-    let mut command = Command::new(env!("CARGO"));
-    command.args(words.split_whitespace()).current_dir(repository());
-    // These describe the test's own package, and ring's build script reruns whenever they change.
-    for (name, _) in env::vars_os() {
-        if ["CARGO_PKG_", "CARGO_MANIFEST_"]
-            .iter()
-            .any(|start| name.to_string_lossy().starts_with(start))
-        {
-            command.env_remove(name);
-        }
-    }
+    let mut command = hrx_test_support::cargo(words);
     command.env("CARGO_BUILD_BUILD_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap());
     command.env("CARGO_TARGET_DIR", scratch("target"));
     command

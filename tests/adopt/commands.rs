@@ -20,6 +20,12 @@ const USES: &[&str] = &[
     "hrx-bundle rebuild mine --recipe answer/bundle/recipe.toml",
     "hrx-bundle sources answer/bundle/recipe.toml --out sources",
     "hrx-bundle diff stage stage",
+    "hrx-bundle edit answer/bundle/recipe.toml answer --out edit-$n",
+    "hrx-bundle publish mine --to site --secret key.sec",
+    "hrx-bundle keys answer --in site --root key.sec --add $n.pub",
+    "cd answer; hrx -q prepare ../site --key ../key.pub --save; hrx update",
+    "hrx -q prepare mine --key key.pub; hrx remove answer",
+    "hrx-bundle withdraw answer@0.1.0 --from site --secret key.sec --reason $n",
     "hrx-bundle notices portable",
     "hrx-bundle qualify answer/bundle/recipe.toml --optional-only",
     "hrx-bundle completions bash",
@@ -32,6 +38,9 @@ const USES: &[&str] = &[
     "hrx verify --load",
     "hrx path",
     "hrx-bundle probe \"$(hrx path)\" --check",
+    "hrx env",
+    "hrx exec -- true",
+    "hrx sbom",
     "hrx list",
     "hrx info",
     "hrx doctor",
@@ -41,6 +50,7 @@ const USES: &[&str] = &[
     "hrx report diff add.json add.json",
     "hrx report capture --case add --family gfx1100",
     "hrx selftest --only add",
+    "hrx bench --corpus small --device 0",
     "hrx gc",
     "hrx completions zsh",
     "hrx manual --out man",
@@ -89,6 +99,9 @@ fn every_command_at_work_honours_quiet_and_no_color_and_survives_a_closed_pipe()
     publisher.write_project();
     publisher.world.publish(portable_stage(), &["--level", "1"]);
     publisher.sh(r#"ln -s "$0/share/corpus" corpus"#).arg(portable_stage()).ok();
+    let small = r#"mkdir small; cp corpus/add.comp small
+        sed -n '1,/^shapes/p' corpus/corpus.toml | sed '$a bench = [{ n = 64 }]' > small/corpus.toml"#;
+    publisher.sh(small).ok();
     for line in USES {
         let quiet = publisher.sh(&format!("n=quiet; {line} --quiet")).ok().stderr;
         assert!(quiet.is_empty() || quiet.starts_with("warning: "), "{line}\n{quiet}");

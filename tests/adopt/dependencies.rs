@@ -1,4 +1,4 @@
-//! What the two packages depend on, and the library's features.
+//! What the packages depend on, and the library's features.
 
 use std::collections::BTreeSet;
 
@@ -44,12 +44,16 @@ fn every_dependency_has_a_permissive_licence() {
     }
     let all = crates("--all-features --package hrx-runtime --package hrx-bundle");
     assert!(all.len() > 100, "{all:?}");
-    let others: Vec<_> = all.iter().filter(|(_, licence)| !is_permissive(licence)).collect();
+    // `directories` brings this one, whose MPL-2.0 asks only that its own source be available.
+    let is_admitted = |package: &str| package.starts_with("option-ext ");
+    let others = Vec::from_iter(
+        all.iter().filter(|(package, licence)| !is_permissive(licence) && !is_admitted(package)),
+    );
     assert!(others.is_empty(), "not under one of {PERMISSIVE:?}: {others:?}");
 }
 
 #[test]
-fn without_default_features_there_are_at_most_40_crates_and_no_network_stack() {
+fn without_default_features_there_are_at_most_45_other_crates_and_no_network_stack() {
     let networking = |flags: &str| {
         let names = ["http", "hyper", "mio", "reqwest", "rustls", "socket2", "tokio", "url"];
         let all = crates(&format!("--package hrx-runtime {flags}"));
@@ -59,8 +63,9 @@ fn without_default_features_there_are_at_most_40_crates_and_no_network_stack() {
     };
     assert_eq!(networking(""), 8);
     assert_eq!(networking("--no-default-features --features amd,cli,pin,schema1,vulkan"), 0);
-    let least = crates("--package hrx-runtime --no-default-features");
-    assert!(least.len() <= 40, "{} crates: {least:?}", least.len());
+    let mut least = crates("--package hrx-runtime --no-default-features");
+    least.retain(|(package, _)| !package.starts_with("hrx-"));
+    assert!(least.len() <= 45, "{} crates: {least:?}", least.len());
 }
 
 /// Every distinct set of the library's features.

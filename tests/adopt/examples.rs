@@ -14,18 +14,23 @@ fn example(name: &str, world: &World, key: &str) -> Command {
     let runtime = repository().join("runtime");
     let manifest = read(original.join("Cargo.toml"));
     workspace(&root, &manifest.replace("../../../runtime", runtime.to_str().unwrap()));
-    let source = read(original.join("src/main.rs"));
-    assert!(source.lines().count() < 30);
-    assert!(read("docs/applications.md").contains(&source), "the guide has another {name} example");
     fs::create_dir_all(root.join("src")).unwrap();
-    fs::write(root.join("src/main.rs"), source).unwrap();
+    let files = ["build.rs", "src/main.rs"].into_iter().filter(|file| original.join(file).exists());
+    let sources = Vec::from_iter(files.map(|file| (file, read(original.join(file)))));
+    assert!(sources[0].1.lines().count() < 30);
+    assert!(read("docs/applications.md").contains(&sources[0].1), "the guide has another {name}");
+    for (file, source) in sources {
+        fs::write(root.join(file), source).unwrap();
+    }
 
     _ = fs::remove_file(root.join("hrx.toml"));
     let mut prepare = world.command(built("hrx"));
     prepare.current_dir(&root).env("HRX_CACHE_DIR", world.path("authors-cache"));
     prepare.arg("prepare").arg(world.path("dist")).arg("--key").arg(world.path(key));
     prepare.arg("--save").ok();
-    cargo("build --offline").current_dir(&root).ok();
+    let mut build = cargo("build --offline");
+    build.env("HRX_CACHE_DIR", world.path("cache")).env("HRX_CONFIG_DIR", world.path("config"));
+    build.current_dir(&root).ok();
     world.command(scratch("target/debug").join(name))
 }
 
@@ -42,11 +47,16 @@ fn an_application_installs_its_pinned_bundle_and_runs_a_kernel() {
 #[test]
 fn five_commands_sign_a_cmake_project_from_debian_and_an_application_calls_it() {
     // The block is `no_run` to the tests of the manual, which have no mirror for it.
-    let guide = read("docs/publishing.md");
+    let guide = read("docs/init.md");
     let script = guide.split("```sh no_run\n").nth(1).unwrap().split("```").next().unwrap();
     assert_eq!(script.lines().count(), 5);
     let publisher = Publisher::new();
     publisher.sh(script).env("HRX_KEY_PASSWORD", "a password").ok();
     let output = example("library", &publisher.world, "release.pub").ok().stdout;
     assert_eq!(output, "{\"primes\":[2,3,5]}\n");
+
+    let world = &publisher.world;
+    let mut linked = example("linked", world, "release.pub");
+    world.hrx(&["gc", "0"]).ok().says(&["kept cjson", "linked/hrx.toml"]);
+    assert_eq!(linked.ok().stdout, "1.7.15\n");
 }

@@ -14,7 +14,8 @@ pub struct Page {
 }
 
 fn ask(words: &str) -> Command {
-    let mut words = words.split_whitespace();
+    // What follows `--` is another program's.
+    let mut words = words.split_whitespace().take_while(|word| *word != "--");
     let mut command = Command::new(built(words.next().unwrap()));
     command.args(words).arg("--help").env_clear();
     command
@@ -68,14 +69,15 @@ fn the_command_reference_is_current() {
          terminal, and never with `NO_COLOR` set. A program's own options, such as `--quiet`, apply to each of\n\
          its commands.\n\n\
          | Exit status | Meaning |\n|---|---|\n| 0 | It was done, or it holds. |\n| 1 | It failed. |\n\
-         | 2 | Wrong usage. |\n| 3 | Nothing could be measured or checked. |\n",
+         | 2 | Wrong usage. |\n| 3 | Nothing could be measured or checked. |\n\
+         | 100 | `hrx update --check` found news. |\n\n`hrx exec` exits as the program that it ran did.\n",
     );
     for Page { name, help, .. } in pages() {
         let is_program = !name.contains(' ');
         let (mut text, mut inherited) = (String::new(), false);
         for line in help.lines().map(str::trim_end) {
             if !line.is_empty() && !line.starts_with("        ") {
-                let options = ["-h, --help", "-q, --quiet", "--bundle <"];
+                let options = ["-h, --help", "-q, --quiet", "-v, --verbose", "--bundle <"];
                 inherited = options.iter().any(|option| line.trim_start().starts_with(option));
             }
             if is_program || !inherited {

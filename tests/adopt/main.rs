@@ -7,6 +7,8 @@ mod commands;
 mod dependencies;
 mod examples;
 mod help;
+mod layout;
+mod minilm;
 mod packages;
 mod publisher;
 mod publishing;

@@ -9,20 +9,21 @@ use crate::cargo::{cargo, read, scratch, workspace};
 use crate::publisher::Publisher;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
+const PACKAGES: [&str; 5] = ["hrx-install", "hrx-exec", "hrx-tools", "hrx-runtime", "hrx-bundle"];
 
 #[test]
 fn the_packages_build_with_no_checkout_and_run_the_main_job() {
-    let mut package = cargo("package --locked --offline --no-verify --allow-dirty");
-    package.args(["--package", "hrx-runtime", "--package", "hrx-bundle"]).ok();
+    cargo("package --locked --offline --no-verify --allow-dirty").ok();
     let root = scratch("packages");
     _ = fs::remove_dir_all(&root);
-    let [runtime, bundler] = ["hrx-runtime", "hrx-bundle"].map(|name| format!("{name}-{VERSION}"));
-    let manifest = format!(
-        "[workspace]\nresolver = '3'\nmembers = ['{runtime}', '{bundler}']\n\
-         [patch.crates-io]\nhrx-runtime.path = '{runtime}'\n"
-    );
+    let members = PACKAGES.map(|name| format!("{name}-{VERSION}"));
+    let mut manifest =
+        format!("[workspace]\nresolver = '3'\nmembers = {members:?}\n[patch.crates-io]\n");
+    for name in PACKAGES {
+        manifest += &format!("{name}.path = '{name}-{VERSION}'\n");
+    }
     workspace(&root, &manifest);
-    for package in [&runtime, &bundler] {
+    for package in &members {
         // With the package's own times, cargo would take changed files for old ones.
         let archive = scratch("target/package").join(format!("{package}.crate"));
         Command::new("tar").current_dir(&root).args(["--touch", "-xf"]).arg(archive).ok();
@@ -32,7 +33,7 @@ fn the_packages_build_with_no_checkout_and_run_the_main_job() {
     }
     assert_eq!(Command::new("find").arg(&root).args(["-type", "l"]).ok().stdout, "");
     for carried in ["container", "manifests", "patches", "tests/corpus"] {
-        let packaged = root.join(&bundler).join("data").join(carried);
+        let packaged = root.join(format!("hrx-bundle-{VERSION}/data")).join(carried);
         Command::new("diff").arg("-r").arg(repository().join(carried)).arg(packaged).ok();
     }
     cargo("build --offline").current_dir(&root).ok();
@@ -60,7 +61,7 @@ fn each_commands_archive_has_completions_manual_pages_and_licences() {
         .env("HRX_BIN_DIR", built("hrx").parent().unwrap())
         .ok();
     publisher.sh("cd dist; sha256sum --check SHA256SUMS").ok();
-    for (program, start, command) in [("hrx", "pre", "prepare"), ("hrx-bundle", "key", "keygen")] {
+    for (program, start, command) in [("hrx", "pre", "prepare"), ("hrx-bundle", "keyg", "keygen")] {
         let script = format!(
             r#"mkdir {program}; cd {program}
             tar -xf ../dist/{program}-{VERSION}-*.tar.gz --strip-components 1

@@ -25,6 +25,9 @@ fn a_make_project_from_debian_builds_as_init_leaves_it() {
     publisher.sh(&format!("hrx-bundle init new/parser --license MIT --source {url}")).ok();
     let bundle = publisher.release("new/parser");
     assert_eq!((bundle.name(), &*bundle.version()), ("http-parser", "2.9.4"));
+    let mut readelf = Command::new("readelf");
+    readelf.arg("-d").arg(bundle.path().join("lib/libhttp_parser.so.2.9"));
+    readelf.ok().says(&["[$ORIGIN:$ORIGIN/../lib]"]);
     let version = call(&bundle, "libhttp_parser.so.2.9", "http_parser_version");
     assert_eq!(version, 0x02_09_04.to_string());
     assert!(bundle.path().join("share/licenses/http-parser/LICENSE-MIT").is_file());
@@ -36,7 +39,43 @@ fn a_meson_project_from_debian_builds_as_init_leaves_it() {
     let source = "pool/main/f/fribidi/fribidi_1.0.8.orig.tar.bz2";
     let init = format!("hrx-bundle init fribidi --license LGPL-2.1-or-later --source {source}");
     publisher.sh(&init).ok().says(&["fribidi 1.0.8, built with Meson"]);
-    assert_eq!(call(&publisher.release("fribidi"), "libfribidi.so.0", "fribidi_debug_status"), "0");
+    let bundle = ship_everything(&publisher, "fribidi");
+    assert_eq!(call(&bundle, "libfribidi.so.0", "fribidi_debug_status"), "0");
+    finds_its_own(&bundle, "bin/fribidi", "libfribidi.so.0", "fribidi");
+}
+
+/// Releases a project with its programs, headers and `.pc` files.
+fn ship_everything(publisher: &Publisher, project: &str) -> hrx::Bundle {
+    let outputs = r#"s|^outputs = .*|outputs = ["*"]|"#;
+    publisher.sh(&format!("sed -i '{outputs}' {project}/bundle/recipe.toml")).ok();
+    publisher.release(project)
+}
+
+/// Asserts that the loader and pkg-config both stay inside the bundle.
+fn finds_its_own(bundle: &hrx::Bundle, file: &str, need: &str, package: &str) {
+    let root = bundle.path().display();
+    Command::new("ldd").arg(bundle.path().join(file)).ok().says(&[&format!("{need} => {root}/")]);
+    let mut pkg_config = Command::new("pkg-config");
+    pkg_config
+        .args(["--cflags", "--libs", package])
+        .env("PKG_CONFIG_PATH", format!("{root}/lib/pkgconfig"));
+    let flags = pkg_config.ok().says(&[&format!("-I{root}/"), &format!("-L{root}/")]);
+    assert!(!flags.mentions("-I/usr") && !flags.mentions("-L/usr"), "{}", flags.stdout);
+}
+
+#[test]
+fn a_renamed_bundle_keeps_its_sources_name_and_finds_its_own_libraries() {
+    let publisher = Publisher::new();
+    let source = "pool/main/c/cjson/cjson_1.7.15.orig.tar.gz";
+    let init = format!(
+        "hrx-bundle init ours --name ours --version 9.0.0 --license MIT --source {source}
+        sed -i 's/-DBUILD_TESTING=OFF/-DENABLE_CJSON_TEST=OFF -DENABLE_CJSON_UTILS=ON/' ours/bundle/recipe.toml"
+    );
+    publisher.sh(&init).ok();
+    let bundle = ship_everything(&publisher, "ours");
+    finds_its_own(&bundle, "lib/libcjson_utils.so.1", "libcjson.so.1", "libcjson");
+    let sbom = std::fs::read_to_string(bundle.path().join("share/hrx/sbom.cdx.json")).unwrap();
+    assert!(sbom.contains("pkg:generic/cjson@1.7.15") && !sbom.contains("pkg:generic/ours"));
 }
 
 #[test]
@@ -90,6 +129,7 @@ fn the_workflows_steps_make_a_release() {
     let run = |tag: &str| {
         let mut steps = publisher.sh(&script);
         steps.current_dir(world.path("answer")).env("TAG", tag);
+        steps.env("SITE", world.path("site"));
         steps.env("RUNNER_TEMP", world.path(tag)).env("HRX_OFFLINE", "1");
         steps.env("HRX_SECRET_KEY", read(world.path("key.sec")));
         steps.env("HRX_BUNDLE_KEY", read(world.path("key.pub")).lines().nth(1).unwrap());

@@ -36,5 +36,11 @@ fn real_files_are_valid_and_damaged_ones_are_not() {
     let series = ["patches/glslang/series.toml", "patches/hrx-system/series.toml"];
     check("series", &series, "required", "needed");
     check("manifest", &[release.location()], "\"directory\"", "\"device\"");
-    check("hrx", &[world.path("hrx.toml").to_str().unwrap()], "sha256 = \"", "sha256 = \"0");
+    check("hrx", &[world.path("hrx.toml").to_str().unwrap()], "linux = \"", "linux = \"0");
+    check("hrx", &["tests/fixtures/1/hrx.toml"], "sha256 = \"", "sha256 = \"0");
+    for (schema, field) in [("index", "releases"), ("keys", "revoked")] {
+        let file = format!("tests/fixtures/2/site/sample.{schema}");
+        let json = world.write(format!("{schema}.json"), read(file));
+        check(schema, &[json.to_str().unwrap()], field, "other");
+    }
 }

@@ -1,13 +1,13 @@
 #version 460
 // Flash-attention prefill: softmax(q * transpose(k) / sqrt(DIM)) * v for each head, in one pass
-// over the keys with an online softmax. q and o are [TOKENS][HEADS][DIM]; k and v have KV_HEADS
-// heads, each shared by a run of query heads.
+// over the keys with an online softmax. q and o are [batch][TOKENS][HEADS][DIM]; k and v have
+// KV_HEADS heads, each shared by a run of query heads. TOKENS is an argument unless it is defined.
 //
 // A workgroup takes 16 queries of one head. Eight threads share a query, and split its channels.
 #extension GL_EXT_shader_16bit_storage : require
 
-#if DIM % 32 != 0 || HEADS % KV_HEADS != 0 || TOKENS > 2048
-#error DIM must be a multiple of 32, HEADS a multiple of KV_HEADS, and TOKENS at most 2048
+#if DIM % 32 != 0 || HEADS % KV_HEADS != 0
+#error DIM must be a multiple of 32, and HEADS a multiple of KV_HEADS
 #endif
 
 const uint TILE = 16, LANES = 8, QUADS = DIM / 4, OWN = QUADS / LANES;
@@ -19,6 +19,10 @@ layout(binding = 0) readonly buffer Q { f16vec4 q[]; };
 layout(binding = 1) readonly buffer Keys { f16vec4 k[]; };
 layout(binding = 2) readonly buffer V { f16vec4 v[]; };
 layout(binding = 3) writeonly buffer O { f16vec4 o[]; };
+#ifndef TOKENS
+layout(push_constant) uniform Sizes { uint tokens; };
+#define TOKENS tokens
+#endif
 
 shared vec4 q_tile[TILE][QUADS], k_tile[TILE][QUADS], v_tile[TILE][QUADS];
 shared float scores[TILE][TILE];
@@ -27,7 +31,7 @@ void main() {
     uint lane = gl_LocalInvocationID.x, row = gl_LocalInvocationID.y;
     uint head = gl_WorkGroupID.y, kv_head = head / (HEADS / KV_HEADS);
     uint query = gl_WorkGroupID.x * TILE + row;
-    uint at = (query * HEADS + head) * QUADS;
+    uint sequence = gl_WorkGroupID.z * TOKENS, at = ((sequence + query) * HEADS + head) * QUADS;
 
     vec4 result[OWN];
     for (uint i = 0; i < OWN; i++) {
@@ -39,7 +43,7 @@ void main() {
 
     uint end = CAUSAL != 0 ? (gl_WorkGroupID.x + 1) * TILE : TOKENS;
     for (uint start = 0; start < end; start += TILE) {
-        uint from = ((start + row) * KV_HEADS + kv_head) * QUADS;
+        uint from = ((sequence + start + row) * KV_HEADS + kv_head) * QUADS;
         for (uint quad = lane; quad < QUADS; quad += LANES) {
             k_tile[row][quad] = start + row < TOKENS ? vec4(k[from + quad]) : vec4(0);
             v_tile[row][quad] = start + row < TOKENS ? vec4(v[from + quad]) : vec4(0);

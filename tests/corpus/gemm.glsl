@@ -4,8 +4,8 @@
 // The includer defines STORED4 (four inputs in a buffer), WIDE4 (what they are summed as),
 // OUTPUT, and DOT(WIDE4, WIDE4).
 
-#if K % 4 != 0 || K > 16384
-#error K must be a multiple of 4, and at most 16384
+#if K % 4 != 0
+#error K must be a multiple of 4
 #endif
 
 const uint SIDE = 8, EACH = 4, TILE = SIDE * EACH, QUADS = K / 4;
@@ -14,6 +14,10 @@ layout(local_size_x = SIDE, local_size_y = SIDE) in;
 layout(binding = 0) readonly buffer A { STORED4 a[]; };
 layout(binding = 1) readonly buffer Bt { STORED4 bt[]; };
 layout(binding = 2) writeonly buffer C { OUTPUT c[]; };
+#ifndef M
+layout(push_constant) uniform Sizes { uint m; };
+#define M m
+#endif
 
 shared WIDE4 a_tile[SIDE][TILE], b_tile[SIDE][TILE];
 

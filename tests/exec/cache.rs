@@ -5,6 +5,7 @@ use std::fs;
 use std::process::Stdio;
 
 use hrx::exec::{KernelCache, Request, Source};
+use hrx_exec::api::compile::CompilerExt;
 use hrx_test_support::{Ran, Run, built, portable_stage};
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -108,6 +109,29 @@ fn a_damaged_entry_is_rebuilt() {
         assert!(!artifact.was_cached() && artifact.code() == code);
         assert!(fs::read(&path).unwrap() == entry);
     }
+}
+
+/// Whoever can write to the cache can also make a checksum.
+#[test]
+fn always_hash_takes_no_entry_on_faith() {
+    let lab = Lab::new();
+    lab.hrx(&format!("{COMPILE} -o true.spv")).ok();
+    let [path] = &lab.files(ENTRIES)[..] else { panic!("one entry was written") };
+    let (honest, code) = (fs::read(path).unwrap(), fs::read(lab.world.path("true.spv")).unwrap());
+    let mut forged = honest.clone();
+    let generator = forged.windows(code.len()).position(|part| part == code).unwrap() + 8;
+    forged[generator] ^= 1;
+    let key: hrx::Digest = path.file_name().unwrap().to_str().unwrap().parse().unwrap();
+    let sum = hrx::Digest::of([&key.as_bytes()[..], &forged[45..]].concat());
+    forged[13..45].copy_from_slice(sum.as_bytes());
+    fs::write(path, forged).unwrap();
+
+    let compile = || lab.hrx(&format!("{COMPILE} -o got.spv"));
+    compile().ok().says(&[HIT]);
+    assert!(fs::read(lab.world.path("got.spv")).unwrap() != code);
+    compile().env("HRX_ALWAYS_HASH", "1").ok().says(&[MISS]);
+    assert!(fs::read(lab.world.path("got.spv")).unwrap() == code);
+    assert!(fs::read(path).unwrap() == honest);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::{fs, thread};
 
-use hrx::exec::{Artifact, Error, Report, Request, Severity, Source};
+use hrx::exec::{Error, Report, Request, Severity, Source};
 use hrx_conformance::refused;
 use hrx_test_support::{Run, noise};
 
@@ -156,7 +156,7 @@ fn many_threads_compile_at_once() {
     };
     let results = thread::scope(|scope| [(); 8].map(|()| scope.spawn(all)).map(|it| it.join()));
     let alone = all();
-    assert!(alone[0] != alone[1] && alone[2].starts_with("Err(Compile"));
+    assert!(alone[0] != alone[1] && alone[2].contains("oops"));
     assert!(results.into_iter().all(|result| result.unwrap() == alone));
 }
 
@@ -206,7 +206,7 @@ fn damaged_code_never_panics_the_reader() {
         for [low, high, byte] in noise(seed, 9).as_chunks().0 {
             damaged[usize::from(u16::from_le_bytes([*low, *high])) % code.len()] = *byte;
         }
-        refusals += usize::from(Artifact::from_code(damaged, None).is_err());
+        refusals += usize::from(hrx::exec::Report::from_code(&damaged, None).is_err());
     }
     assert!((100..1900).contains(&refusals), "{refusals}");
 }

@@ -1,4 +1,5 @@
-/* The Vulkan loader at LOADER, with some calls counted, and failing on request. */
+/* The Vulkan loader at LOADER, with some calls counted, and failing on request.
+ * Unless VENDOR is 0, the device claims to be that vendor's. */
 #include <dlfcn.h>
 #include <stdint.h>
 #include <string.h>
@@ -10,18 +11,26 @@ typedef void *(*lookup)(void *, const char *);
 
 static struct call { const char *name; void *wrapper; int (*real)(WORDS); int count, status, failures; } calls[];
 
+/* A status that is ours. VkSubmitInfo has its count of command buffers at byte 40. */
+enum { DROP_THE_WORK = 1000, COMMAND_COUNT = 10 };
+
 static int pass(struct call *call, WORDS) {
     call->count++;
-    if (call->failures > 0 && call->failures--) return call->status;
+    if (call->failures > 0 && call->failures--) {
+        if (call->status != DROP_THE_WORK) return call->status;
+        /* As after a GPU reset: the semaphores are signalled, and nothing runs. */
+        ((uint32_t *)c)[COMMAND_COUNT] = 0;
+    }
     return call->real(a, b, c, d, e, f, g, h, i, j);
 }
 
 #define WRAP(n) static int wrapper##n(WORDS) { return pass(&calls[n], a, b, c, d, e, f, g, h, i, j); }
-WRAP(0) WRAP(1) WRAP(2) WRAP(3) WRAP(4)
+WRAP(0) WRAP(1) WRAP(2) WRAP(3) WRAP(4) WRAP(5) WRAP(6)
 
 static struct call calls[] = {
     {"vkAllocateMemory", wrapper0}, {"vkFreeMemory", wrapper1}, {"vkQueueSubmit", wrapper2},
-    {"vkWaitSemaphores", wrapper3}, {"vkCmdPipelineBarrier", wrapper4}, {0},
+    {"vkWaitSemaphores", wrapper3}, {"vkCmdPipelineBarrier", wrapper4},
+    {"vkCreateBuffer", wrapper5}, {"vkCmdCopyBuffer", wrapper6}, {0},
 };
 
 static struct call *find(const char *name) {
@@ -46,8 +55,20 @@ static void *device_lookup(void *device, const char *name) {
     return call->name ? call->wrapper : call->real;
 }
 
+static void (*real_properties)(void *, uint32_t *);
+
+/* VkPhysicalDeviceProperties2 has the vendor at byte 24. */
+static void properties(void *device, uint32_t *properties) {
+    real_properties(device, properties);
+    if (VENDOR) properties[6] = VENDOR;
+}
+
 void *vkGetInstanceProcAddr(void *instance, const char *name) {
     lookup real = dlsym(dlopen(LOADER, RTLD_NOW), "vkGetInstanceProcAddr");
+    if (!strcmp(name, "vkGetPhysicalDeviceProperties2")) {
+        real_properties = real(instance, name);
+        return properties;
+    }
     if (strcmp(name, "vkGetDeviceProcAddr")) return real(instance, name);
     real_device_lookup = real(instance, name);
     return device_lookup;

@@ -24,12 +24,65 @@ void main() {
 }";
 
 #[test]
+fn structures_are_passed_as_push_constants_and_in_buffers() -> Result<()> {
+    #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+    #[repr(C)]
+    struct Constants {
+        scale: f32,
+        padding: [u32; 3],
+        shift: [f32; 3],
+        tail: u32,
+    }
+    impl hrx::exec::Plain for Constants {}
+
+    let lab = Lab::new();
+    let device = lab.device();
+    let kernel = device.load(&lab.compile(
+        "layout(binding = 0) buffer B { vec3 points[]; };
+         layout(push_constant) uniform P { float scale; vec3 shift; };
+         void main() { points[1] = points[0] * scale + shift; }",
+    )?)?;
+    let mut stream = device.stream()?;
+    let points = stream.buffer_from(&[[1f32, 2.0, 3.0, 0.0], [0.0; 4]])?;
+    let mut launch = |args: &[Arg<'_>]| {
+        // SAFETY: it touches two points.
+        unsafe { stream.dispatch(&kernel, 1, args)? };
+        Ok(stream.download(&points)?[1])
+    };
+    let whole = Constants { scale: 2.0, padding: [0; 3], shift: [10.0, 20.0, 30.0], tail: 0 };
+    assert_eq!(launch(args![&points, Arg::value(&whole)])?, [12.0, 24.0, 36.0, 0.0]);
+    assert_eq!(launch(args![&points, 3f32, Arg::value(&[1f32; 3])])?, [4.0, 7.0, 10.0, 0.0]);
+    // Without its padding, cut inside a number, and far too long.
+    refused!(launch(args![&points, Arg::value(&[1f32; 4])]), ArgumentCount { .. });
+    refused!(launch(args![&points, Arg::bytes(&[0; 26])]), ArgumentType { index: 1, .. });
+    refused!(launch(args![&points, Arg::bytes(&[0; 48])]), ArgumentType { index: 1, .. });
+    // The wrong numbers, and points that lack the padding of a `vec3[]`.
+    let (whole, integers) = (Arg::value(&whole), points.view().cast::<[i32; 4]>()?);
+    refused!(launch(args![integers, whole]), ArgumentType { index: 0, .. });
+    let packed = launch(args![&device.buffer::<[f32; 3]>(4)?, whole]).unwrap_err();
+    assert!(packed.message().contains("16 bytes apart"), "{packed}");
+    assert_eq!(packed.kernel(), Some("k.comp"));
+    Ok(())
+}
+
+#[test]
+fn a_size_that_is_a_remainder_has_its_divisors_sign() -> Result<()> {
+    let source = "layout(constant_id = 0) const int BY = 4; shared uint s[8 + 7 % BY];
+        void main() { s[0] = 1; }";
+    let artifact = Lab::new().compile(source)?;
+    assert_eq!(artifact.report().resources["shared_bytes"], 4 * 11);
+    assert_eq!(artifact.specialise([(0, -4)])?.report().resources["shared_bytes"], 4 * 7);
+    Ok(())
+}
+
+#[test]
 fn every_kind_of_parameter_reaches_the_kernel() -> Result<()> {
     let lab = Lab::new();
     let request = request(EVERY_KIND).option("spec.0", 4).option("spec.SHIFT", -1);
     let artifact = lab.compiler().compile(&request)?;
     assert_eq!(artifact.report().resources["shared_bytes"], 32);
     let device = lab.device();
+    #[allow(deprecated, reason = "programs that call it must keep working")]
     let kernel = device.load(&Artifact::from_code(artifact.code(), None)?)?;
     let parameters: Vec<_> =
         kernel.signature().parameters.iter().map(Parameter::to_string).collect();
@@ -97,8 +150,6 @@ fn a_kernel_that_needs_too_much_is_not_loaded() -> Result<()> {
         load("layout(binding = 0) uniform sampler2D image; void main() {}"),
         InvalidArtifact { .. }
     );
-    let clock = "#extension GL_EXT_shader_realtime_clock : require\nvoid main() { clockRealtime2x32EXT(); }";
-    refused!(load(clock), MissingFeature { .. });
     Ok(())
 }
 

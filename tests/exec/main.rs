@@ -6,7 +6,13 @@ mod cache;
 mod compiler;
 mod corpus;
 mod faults;
+mod features;
 mod kernels;
+mod layouts;
+mod limits;
+mod load;
+mod matrix;
+mod processes;
 mod shell;
 mod validation;
 

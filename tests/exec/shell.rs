@@ -9,13 +9,13 @@ use crate::Lab;
 
 impl Lab {
     /// Runs Python, with NumPy as `np` and a seeded generator as `rng`.
-    fn numpy(&self, script: &str) {
+    pub fn numpy(&self, script: &str) {
         let script = format!("import numpy as np; rng = np.random.default_rng(1)\n{script}");
         // Debian's package is for the system's interpreter.
         self.world.command("/usr/bin/python3").args(["-c", &script]).ok();
     }
 
-    fn run(&self, words: &str) -> std::process::Command {
+    pub fn run(&self, words: &str) -> std::process::Command {
         self.hrx(&format!("run --device cpu {words}"))
     }
 }
@@ -92,7 +92,7 @@ with open('deep.npy', 'wb') as file:
         ("deep.npy", "over 64 dimensions"),
         ("complex.npy", "<c8"),
         ("object.npy", "|O"),
-        ("record.npy", "does not describe an array of numbers"),
+        ("record.npy", "give it the dtype '<f4'"),
         ("both.npz", ".npz archive"),
         ("add.comp", "not an .npy file"),
         ("absent.npy", "cannot read absent.npy"),

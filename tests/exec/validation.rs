@@ -10,7 +10,7 @@ use crate::Lab;
 const CHECKS: &str = "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT:\
                       VALIDATION_CHECK_ENABLE_SYNCHRONIZATION_VALIDATION_QUEUE_SUBMIT";
 
-fn validated(command: &mut Command) -> Ran {
+pub fn validated(command: &mut Command) -> Ran {
     command
         .env("VK_INSTANCE_LAYERS", "VK_LAYER_KHRONOS_validation")
         .env("VK_LAYER_ENABLES", CHECKS);
@@ -18,9 +18,11 @@ fn validated(command: &mut Command) -> Ran {
 }
 
 /// Asserts that every line between the device's and the tally is a pass, and gives their number.
+/// The matrix kernels are left out, since this lavapipe cannot run them.
 #[track_caller]
 fn passes(ran: &Ran) -> usize {
-    let lines: Vec<_> = ran.stdout.lines().collect();
+    let lines: Vec<_> =
+        ran.stdout.lines().filter(|line| !line.ends_with("lacks CooperativeMatrixKHR")).collect();
     let [device, cases @ .., tally] = &lines[..] else { panic!("{ran:?}") };
     assert!(device.contains("lavapipe") && ran.stderr.is_empty(), "{ran:?}");
     assert!(cases.iter().all(|line| line.starts_with("  ok ")), "{}", ran.stdout);
@@ -42,7 +44,7 @@ fn the_corpus_passes_in_silence() {
     let report = std::fs::read(lab.world.path("report.json")).unwrap();
     let report: serde_json::Value = serde_json::from_slice(&report).unwrap();
     assert_eq!(report["bundle"]["digest"], lab.bundle.digest().to_string());
-    assert_eq!(report["devices"][0]["cases"][17]["status"], "passed");
+    assert_eq!(report["devices"][0]["cases"][32]["status"], "passed");
 }
 
 /// Silence means something only if the layer does speak up, so this runs itself under the layer

@@ -89,11 +89,34 @@ fn sixty_four_first_runs_download_once() {
         .into_iter()
         .map(|child| Ran::from(child.wait_with_output().unwrap()).exits(0))
         .collect();
-    assert!(runs.iter().all(|ran| ran.path() == runs[0].path() && !ran.mentions("warning")));
+    for ran in &runs {
+        assert_eq!(ran.path(), runs[0].path());
+        assert!(!ran.mentions("warning"), "{}", ran.stderr);
+    }
     assert!(
         runs.iter()
             .any(|ran| ran.mentions("waiting for another process that is installing demo 1.0.0"))
     );
     assert_eq!(server.archive_requests().len(), 1);
     world.holds_only(&[&release]);
+}
+
+#[test]
+fn a_trust_store_that_appears_while_it_is_read_is_not_called_missing() {
+    let world = World::new();
+    let release = world.small("1.0.0");
+    let store = format!("--trace-path={}", world.path("home/.config/hrx/trust.json").display());
+    let paused = ["strace", "-fo", "trace", &store, "--inject=all:delay_exit=2s:when=1"];
+    let mut slow = world.wrapped(&paused, &["prepare", release.location(), "--key", "key.pub"]);
+    let has_looked =
+        || fs::read_to_string(world.path("trace")).is_ok_and(|trace| trace.contains("ENOENT"));
+    std::thread::scope(|scope| {
+        let slow = scope.spawn(move || slow.ok());
+        while !has_looked() && !slow.is_finished() {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        world.prepare(release.location()).ok();
+        let ran = slow.join().unwrap();
+        assert!(has_looked() && !ran.mentions("warning"), "{}", ran.stderr);
+    });
 }

@@ -1,4 +1,4 @@
-//! nginx behind a private CA, and tinyproxy, each on loopback and stopped when dropped.
+//! nginx behind a private CA, proxies and an OCI registry, each on loopback and stopped when dropped.
 
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
@@ -57,6 +57,29 @@ impl Daemon {
             let mut command = world.command("nginx");
             command.args(["-e", &format!("{root}/error.log"), "-c"]);
             command.arg(world.write(format!("nginx-{port}.conf"), config));
+            command
+        })
+    }
+
+    /// Docker's registry. With `login`, it wants the user `me` and the password `hunter2`.
+    pub fn registry(world: &World, login: bool) -> Self {
+        let users = world
+            .write("htpasswd", "me:$2b$04$abcdefghijklmnopqrstuuV3duMsC0HpUex6N9qapiuOHHWkwRXVm\n");
+        let auth = if login {
+            format!("auth: {{htpasswd: {{realm: test, path: {users:?}}}}}")
+        } else {
+            String::new()
+        };
+        Self::start(|port| {
+            let storage = world.path(format!("registry-{port}"));
+            let config = format!(
+                "version: 0.1\nstorage: {{filesystem: {{rootdirectory: {storage:?}}}}}\nhttp: {{addr: '127.0.0.1:{port}'}}\n{auth}\n"
+            );
+            let mut command = world.command("docker-registry");
+            command
+                .arg("serve")
+                .arg(world.write(format!("registry-{port}.yml"), config))
+                .stderr(Stdio::null());
             command
         })
     }

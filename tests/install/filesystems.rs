@@ -3,7 +3,7 @@
 use std::fs;
 
 use hrx_test_support::server::Server;
-use hrx_test_support::{Run, World};
+use hrx_test_support::{Ran, Run, World};
 
 use crate::samples::{KIB, Samples, chmod, flip};
 
@@ -92,32 +92,52 @@ fn too_little_space_is_said_before_the_download() {
     assert!(server.archive_requests().is_empty());
 }
 
-#[test]
-fn a_disk_that_fills_at_any_step_loses_nothing() {
+/// Installs an update again and again under strace with `options`, each time with a later `call`
+/// failing for lack of space, and checks that nothing is lost. Gives the runs that failed.
+fn fill_the_disk_at_each(call: &str, options: &[&str]) -> Vec<Ran> {
     let world = World::new();
     let (old, new) = (world.small("1.0.0"), world.small("2.0.0"));
     let by_digest = ["prepare", "dist", "--sha256", &new.digest()];
     world.prepare(old.location()).ok();
-    let mut failures = 0;
+    let mut failures = Vec::new();
+    for count in 1.. {
+        let inject = format!("--inject=/^{call}:error=ENOSPC:when={count}");
+        let strace = [&["strace", "-fo", "trace", &inject], options].concat();
+        let ran = world.wrapped(&strace, &by_digest).run();
+        if !fs::read_to_string(world.path("trace")).unwrap().contains("ENOSPC") {
+            ran.exits(0);
+            break;
+        } else if ran.code != 0 {
+            failures.push(ran.exits(1));
+        }
+        for digest in world.names("cache/bundles-v1") {
+            world.hrx(&["verify", "--bundle", &digest]).ok();
+        }
+        world.hrx(&by_digest).ok();
+        world.holds_only(&[&old, &new]);
+        fs::remove_dir_all(world.path(format!("cache/bundles-v1/{}", new.digest()))).unwrap();
+    }
+    assert!(!failures.is_empty(), "no failed {call} stopped the install");
+    failures
+}
+
+#[test]
+fn a_disk_that_fills_at_any_step_loses_nothing() {
+    // strace counts each thread's calls apart, so only with one thread does every step get its turn.
+    let one_thread = ["--inject=/^clone:error=EAGAIN"];
     for call in ["mkdir", "write", "fsync", "rename"] {
-        for count in 1..10 {
-            let inject = format!("inject=/^{call}:error=ENOSPC:when={count}");
-            let ran = world
-                .wrapped(&["strace", "-f", "-o", "/dev/null", "-e", &inject], &by_digest)
-                .run();
-            if ran.code != 0 {
-                ran.exits(1).says(&["No space left", "\nhint: "]);
-                failures += 1;
-            }
-            for digest in world.names("cache/bundles-v1") {
-                world.hrx(&["verify", "--bundle", &digest]).ok();
-            }
-            world.hrx(&by_digest).ok();
-            world.holds_only(&[&old, &new]);
-            fs::remove_dir_all(world.path(format!("cache/bundles-v1/{}", new.digest()))).unwrap();
+        for failure in fill_the_disk_at_each(call, &one_thread) {
+            failure.says(&["No space left", "\nhint: "]);
         }
     }
-    assert!(failures >= 12, "{failures}");
+}
+
+#[test]
+fn a_disk_that_fills_under_several_threads_loses_nothing() {
+    // The message is not checked, since the fault may also hit the call that prints it.
+    for call in ["write", "fsync"] {
+        fill_the_disk_at_each(call, &[]);
+    }
 }
 
 #[test]
@@ -129,7 +149,7 @@ fn everything_is_synced_before_the_rename_and_its_parent_after() {
             .data("1.0.0", &names.iter().map(|name| (name.as_str(), 1, 10)).collect::<Vec<_>>());
         world
             .wrapped(
-                &["strace", "-fy", "-o", "trace", "-e", "trace=fsync,syncfs,/^rename"],
+                &["strace", "-fyqq", "-o", "trace", "-e", "trace=fsync,syncfs,/^rename"],
                 &PREPARE,
             )
             .ok();

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::time::Duration;
 
-use hrx_test_support::server::{Server, Then};
+use hrx_test_support::server::{Reply, Seen, Server, Then};
 use hrx_test_support::{Release, Run, World};
 
 use crate::samples::{KIB, Samples, files_below, flip};
@@ -171,9 +171,15 @@ fn re_encoded_and_mislabelled_bodies_give_the_files_own_bytes() {
         encoder.finish().unwrap()
     };
     let zstd: Encode = |body| zstd::encode_all(body, 1).unwrap();
-    for (label, encode) in
-        [("gzip", gzip), ("zstd", zstd), ("zstd", <[u8]>::to_vec), ("gzip", <[u8]>::to_vec)]
-    {
+    for (label, encode) in [
+        ("gzip", gzip),
+        ("zstd", zstd),
+        ("zstd", <[u8]>::to_vec),
+        ("gzip", <[u8]>::to_vec),
+        ("deflate", <[u8]>::to_vec),
+        ("aws-chunked", <[u8]>::to_vec),
+        ("gzip,aws-chunked", gzip),
+    ] {
         let world = World::new();
         let release = ten_frames(&world);
         let server = Server::start(&world, move |_, _, reply| {
@@ -191,8 +197,8 @@ fn control_codes_from_a_server_do_not_reach_the_terminal() {
     let server = Server::start(&world, |_, _, reply| {
         reply.headers.push("Content-Encoding: a\u{9b}2j\u{202e}".into());
     });
-    let failed = world.prepare(&server.url(&release)).fails(&["the encoding", "2j"]);
-    assert!(!failed.stderr.contains(['\u{9b}', '\u{202e}']));
+    let ran = world.prepare(&server.url(&release)).ok().says(&["the encoding", "2j"]);
+    assert!(!ran.stderr.contains(['\u{9b}', '\u{202e}']));
 }
 
 #[test]
@@ -334,4 +340,71 @@ fn a_damaged_file_is_named_when_its_host_is_down() {
     world
         .hrx(&["prepare", &server.url(&release), "--sha256", &release.digest()])
         .fails(&["large was changed", "HTTP 403"]);
+}
+
+#[test]
+fn a_large_archive_comes_over_several_connections_or_over_one_if_it_must() {
+    type Quirk = fn(&Seen, usize, &mut Reply);
+    let quirks: [(Quirk, usize); 6] = [
+        (|_, _, _| {}, 13),
+        (|_, _, reply| reply.honour_range = false, 13),
+        // It takes one connection at a time.
+        (
+            |_, earlier, reply| {
+                if (1..6).contains(&earlier) {
+                    reply.set(503, "", b"")
+                }
+            },
+            13,
+        ),
+        (|_, earlier, reply| reply.cut = (earlier == 2).then_some((KIB, Then::Stall)), 14),
+        // It sends a range under status 200, and says so or not.
+        (|seen, _, reply| slice(seen, reply, true), 13),
+        (|seen, _, reply| slice(seen, reply, false), 16),
+    ];
+    fn slice(seen: &Seen, reply: &mut Reply, says: bool) {
+        let size = reply.body.len();
+        if let Some(range) = seen.range(size) {
+            let header = format!("Content-Range: bytes {}-{}/{size}", range.start, range.end - 1);
+            let body = reply.body[range].to_vec();
+            reply.set(200, if says { &header } else { "" }, &body);
+        }
+    }
+    let world = World::new();
+    let release = world.data("1.0.0", &[("large", 1, 12_500 * KIB)]);
+    for (place, (quirk, most)) in quirks.into_iter().enumerate() {
+        _ = std::fs::remove_dir_all(world.path("cache"));
+        let server = Server::start(&world, move |seen, earlier, reply| {
+            if seen.is_archive() {
+                quirk(seen, earlier, reply);
+            }
+        });
+        world.prepare(&server.url(&release)).ok();
+        world.hrx(&["verify"]).ok();
+        // A piece that a slow machine takes over from another connection is fetched twice.
+        assert!(server.sent() < 2 * most * KIB * KIB, "{place}: {}", server.sent());
+        assert!(place != 0 || server.archive_requests().len() >= 6);
+        assert!(place != 1 || server.archive_requests().len() == 1);
+    }
+}
+
+#[test]
+fn a_refusal_names_the_presigned_address_or_the_redirect_behind_it() {
+    let world = World::new();
+    let release = world.small("1.0.0");
+    let denying = Server::start(&world, |seen, _, reply| {
+        if !seen.target.contains(".json?") {
+            reply.set(403, "", b"");
+        }
+    });
+    world
+        .prepare(&format!("{}?X-Amz-Signature=abc", denying.url(&release)))
+        .fails(&["presigned", "good for one file"]);
+    let target = format!("Location: {}/file", denying.base);
+    let redirecting = Server::start(&world, move |_, _, reply| reply.set(302, &target, b""));
+    world.prepare(&redirecting.url(&release)).fails(&[
+        "it redirects to",
+        &denying.base,
+        "only to the host",
+    ]);
 }

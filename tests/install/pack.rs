@@ -65,7 +65,7 @@ fn the_same_files_give_the_golden_bytes() {
         "89272e6fc10123dcfa90a49f8141366a8d3098f5c44ee1a76728432a0f569d4e"
     );
     let manifest = fs::read_to_string(world.path(second.path())).unwrap();
-    let manifest = manifest.replace(&hrx::manifest::host_platform(), "x86_64-linux");
+    let manifest = manifest.replace(&hrx_install::manifest::host_platform(), "x86_64-linux");
     assert_eq!(
         Digest::of(manifest).to_string(),
         "95c41ff4edb03c87135ab78e31d037aa696b98f47f6ef8f50da0ce40728035ca"
@@ -132,12 +132,12 @@ fn any_tree_comes_back_whole() {
 #[test]
 fn libraries_get_an_order_and_host_needs() {
     let world = World::new();
-    let cxx = world.library("stage/z/libstdc++.so.6", "int cxx;", &[]);
+    let cxx = world.library("stage/lib/libstdc++.so.6", "int cxx;", &[]);
     let source = "extern int cxx; double cos(double); double f(double x) { return cos(x) + cxx; }";
     world.library("stage/a/liba.so", source, &[cxx.to_str().unwrap(), "-lm"]);
     let manifest = world.publish("stage", &NAMED).read();
     let order: Vec<&str> = manifest.libraries.iter().map(|library| &*library.path).collect();
-    assert_eq!(order, ["z/libstdc++.so.6", "a/liba.so"]);
+    assert_eq!(order, ["lib/libstdc++.so.6", "a/liba.so"]);
     assert_eq!(manifest.host.sonames, ["libm.so.6"]);
     assert!(manifest.host.glibc.unwrap().starts_with("2."));
 }
@@ -160,11 +160,11 @@ fn what_cannot_be_released_is_refused_by_name() {
     fs::create_dir(world.path("bare")).unwrap();
     world.write("leak/release.key", fs::read(world.path("key.sec")).unwrap());
     for (stage, parts) in [
-        ("empty", ["empty/libx.so", "no loader would accept"]),
-        ("text", ["text/libx.so.1", "no loader would accept"]),
-        ("cut", ["cut/libx.so", "no loader would accept"]),
-        ("rpath", ["rpath/libx.so", "/build/tree"]),
-        ("stack", ["stack/libx.so", "executable stack"]),
+        ("empty", ["libx.so", "no loader would accept"]),
+        ("text", ["libx.so.1", "no loader would accept"]),
+        ("cut", ["libx.so", "no loader would accept"]),
+        ("rpath", ["libx.so", "/build/tree"]),
+        ("stack", ["libx.so", "executable stack"]),
         ("up", ["way-out", "leaves the bundle"]),
         ("absolute", ["way-out", "leaves the bundle"]),
         ("pipe", ["pipe/fifo", "a pipe"]),
@@ -190,10 +190,10 @@ fn what_cannot_be_released_is_refused_by_name() {
 }
 
 #[test]
-fn a_plain_directorys_search_path_may_go_one_level_up() {
+fn a_plain_directorys_search_path_may_go_up_as_far_as_the_cache() {
     let world = World::new();
-    world.library("near/libx.so", "int x;", &["-Wl,-rpath,$ORIGIN/../lib"]);
-    world.library("far/libx.so", "int x;", &["-Wl,-rpath,$ORIGIN/../../lib"]);
+    world.library("near/libx.so", "int x;", &["-Wl,-rpath,$ORIGIN/../../../lib"]);
+    world.library("far/libx.so", "int x;", &["-Wl,-rpath,$ORIGIN/../../../../lib"]);
     pack(&world, "near").ok();
     pack(&world, "far").fails(&["outside the bundle"]);
 }

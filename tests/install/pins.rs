@@ -104,7 +104,7 @@ fn a_broken_pin_names_its_line() {
     for (text, parts) in [
         ("manifest = \"a.json\"\nsha265 = \"\"", ["line 2", "sha265"]),
         ("manifest = \"a.json\"", ["hrx.toml", "sha256"]),
-        ("format = 2", ["hrx.toml", "upgrade hrx"]),
+        ("format = 3", ["hrx.toml", "upgrade hrx"]),
         (&format!("manifest = 's3://a'\nsha256 = '{:064}'", 0), ["hrx.toml", "scheme"]),
     ] {
         world.write("hrx.toml", text);
@@ -149,10 +149,10 @@ fn save_replaces_nothing_but_a_pin_or_an_empty_file() {
     let world = World::new();
     let release = world.small("1.0.0");
     let save = || world.prepare(release.location()).arg("--save").run();
-    let notes = world.write("notes", "format = 2");
+    let notes = world.write("notes", "format = 3");
     symlink("notes", world.path("hrx.toml")).unwrap();
     save().exits(1).says(&["upgrade hrx"]);
-    assert_eq!(fs::read_to_string(&notes).unwrap(), "format = 2");
+    assert_eq!(fs::read_to_string(&notes).unwrap(), "format = 3");
 
     fs::remove_file(notes).unwrap();
     save().exits(1).says(&["is not a file of yours"]);
@@ -160,4 +160,74 @@ fn save_replaces_nothing_but_a_pin_or_an_empty_file() {
     fs::remove_file(world.path("hrx.toml")).unwrap();
     world.write("hrx.toml", "");
     save().exits(0);
+}
+
+#[test]
+fn save_changes_one_entry_and_keeps_the_rest_with_its_comments() {
+    let world = World::new();
+    let (old, new) = (world.small("1.0.0"), world.small("2.0.0"));
+    let other = world.publish("stage", &["--name", "other", "--version", "1.0.0"]);
+    let first = format!(
+        "# ours\r\nformat = 1\r\n# where\r\nmanifest = {:?} # here\r\n# what\r\nsha256 = {:?} # this\r\n",
+        old.location(),
+        old.digest()
+    );
+    world.write("hrx.toml", first);
+    let read = || fs::read_to_string(world.path("hrx.toml")).unwrap();
+    for (release, kept) in [(&other, &old), (&new, &other)] {
+        world.prepare(release.location()).arg("--save").ok();
+        let pin = read();
+        for part in [
+            "# ours\r\n",
+            "# where",
+            "# here",
+            "# what",
+            "# this",
+            &kept.digest(),
+            &release.digest(),
+        ] {
+            assert!(pin.contains(part), "no {part} in\n{pin}");
+        }
+    }
+    let pin: hrx::Pin = read().parse().unwrap();
+    assert_eq!(pin.names(), ["demo", "other"]);
+    assert_eq!(
+        (pin.digest().to_string(), pin.bundle("other").unwrap().digest().to_string()),
+        (new.digest(), other.digest())
+    );
+    assert!(pin.bundle("third").unwrap_err().message().contains("pins demo, other, but not third"));
+
+    fs::remove_dir_all(world.path("cache")).unwrap();
+    assert_eq!(world.hrx(&["prepare"]).ok().stdout.lines().count(), 2);
+    world.hrx(&["gc", "0"]).ok();
+    world.holds_only(&[&new, &other]);
+    world.hrx(&["info"]).ok().says(&["demo 2.0.0"]);
+    world.hrx(&["info", "--bundle", "other"]).ok().says(&["other 1.0.0"]);
+}
+
+#[test]
+fn an_empty_pin_is_valid_and_stands_for_no_bundle() {
+    let world = World::new();
+    world.write("hrx.toml", "# nothing yet\n");
+    let prepared = world.prepare(world.small("1.0.0").location()).ok();
+    assert!(!prepared.mentions("warning"));
+    world.hrx(&["path"]).ok();
+    world.hrx(&["update"]).ok();
+    let request = hrx::Request::pinned(&"".parse().unwrap()).settings(world.settings());
+    assert!(request.open().unwrap_err().message().contains("pins no bundle yet"));
+    world.prepare("dist").arg("--save").ok();
+    assert!(
+        fs::read_to_string(world.path("hrx.toml"))
+            .unwrap()
+            .starts_with("# nothing yet\nformat = 2\n")
+    );
+}
+
+#[test]
+fn after_a_rollback_the_name_means_the_release_gone_back_to() {
+    let world = World::new();
+    let (old, new) = (world.small("1.0.0"), world.small("1.0.1"));
+    world.prepare(new.location()).ok();
+    world.prepare(old.location()).arg("--allow-downgrade").ok();
+    world.hrx(&["info", "--bundle", "demo"]).ok().says(&["demo 1.0.0"]);
 }

@@ -121,9 +121,37 @@ fn nginx_serves_an_update_by_ranges() {
     let log = nginx.log(
         &world,
         "2.0.0-x86_64-linux.tar.zst 206"
-            .replace("x86_64-linux", &hrx::manifest::host_platform())
+            .replace("x86_64-linux", &hrx_install::manifest::host_platform())
             .as_str(),
     );
     let sent: usize = log.lines().last().unwrap().split(' ').nth(2).unwrap().parse().unwrap();
     assert!((100_000..101_000).contains(&sent), "{log}");
+}
+
+#[test]
+fn a_refused_certificate_is_called_what_it_is_and_a_trusted_self_signed_one_works() {
+    let world = World::new();
+    let release = world.small("1.0.0");
+    let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=mirror -keyout host.key -out host.pem \
+        -addext subjectAltName=IP:127.0.0.1";
+    world.command("openssl").args(request.split_whitespace()).ok();
+    fs::copy(world.path("host.pem"), world.path("ca.pem")).unwrap();
+    let (secure, plain) = (Daemon::nginx(&world, true, ""), Daemon::nginx(&world, false, ""));
+    let prepare =
+        |host: &str, port: u16| world.prepare(&format!("https://{host}:{port}/{}", release.name()));
+    prepare("127.0.0.1", secure.port).fails(&["is self-signed", "SSL_CERT_FILE"]);
+    prepare("localhost", secure.port)
+        .env("SSL_CERT_FILE", "ca.pem")
+        .fails(&["not for this host's name"]);
+    prepare("127.0.0.1", plain.port).fails(&["no TLS connection", "http://"]);
+    prepare("127.0.0.1", secure.port).env("SSL_CERT_FILE", "ca.pem").ok();
+
+    world
+        .command("openssl")
+        .args("x509 -in ca.pem -signkey host.key -days -1 -out host.pem".split(' '))
+        .ok();
+    let expired = Daemon::nginx(&world, true, "");
+    prepare("127.0.0.1", expired.port)
+        .env("SSL_CERT_FILE", "host.pem")
+        .fails(&["not valid at this date", "clock"]);
 }

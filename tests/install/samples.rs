@@ -18,6 +18,10 @@ pub trait Samples {
     fn small(&self, version: &str) -> Release;
     /// `demo 1.0.0`: `libtop.so`, whose `top()` gives 42 by calling into `libbase.so.1`.
     fn libraries(&self) -> Release;
+    /// `demo VERSION` in `out/`, unsigned: a file of 300 KiB with the version in its middle.
+    fn packed(&self, version: &str) -> Release;
+    /// `hrx-bundle publish` of that release to `site`, signed with `KEY.sec`.
+    fn publish_to(&self, site: &str, version: &str, key: &str) -> Command;
     /// `hrx prepare LOCATION --key key.pub`.
     fn prepare(&self, location: &str) -> Command;
     /// `hrx` with `args`, run by `wrapper`.
@@ -56,6 +60,39 @@ impl Samples for World {
         self.library("stage/lib/libtop.so", top, &[base.to_str().unwrap()]);
         symlink("libbase.so.1", self.path("stage/lib/libbase.so")).unwrap();
         self.publish("stage", &["--name", "demo", "--version", "1.0.0"])
+    }
+
+    fn packed(&self, version: &str) -> Release {
+        let stage = format!("stage-{version}");
+        self.write(
+            format!("{stage}/data"),
+            [noise(1, 150 * KIB), version.into(), noise(2, 150 * KIB)].concat(),
+        );
+        self.write(format!("{stage}/version"), version);
+        let flags = [
+            "pack",
+            &stage,
+            "--out",
+            "out",
+            "--name",
+            "demo",
+            "--version",
+            version,
+            "--level",
+            "1",
+        ];
+        Release { manifest: self.path(self.bundler(&flags).ok().path()) }
+    }
+
+    fn publish_to(&self, site: &str, version: &str, key: &str) -> Command {
+        self.bundler(&[
+            "publish",
+            self.packed(version).location(),
+            "--to",
+            site,
+            "--secret",
+            &format!("{key}.sec"),
+        ])
     }
 
     fn prepare(&self, location: &str) -> Command {

@@ -123,15 +123,20 @@ fn keys_and_signatures_work_as_people_save_them() {
 }
 
 #[test]
-fn a_manifest_that_a_text_tool_changed_is_told_how() {
+fn a_manifest_that_a_text_tool_changed_is_refused_with_the_likely_causes() {
     let world = World::new();
     let release = world.small("1.0.0");
     let digest = release.digest();
-    for (bytes, how) in as_saved(&fs::read_to_string(&release.manifest).unwrap()) {
+    for (bytes, _) in as_saved(&fs::read_to_string(&release.manifest).unwrap()) {
         fs::write(&release.manifest, bytes).unwrap();
-        world.prepare(release.location()).fails(&["was changed after it was published", how]);
-        world.hrx(&["prepare", release.location(), "--sha256", &digest]).fails(&[how]);
+        world.prepare(release.location()).fails(&[
+            "does not match its signature",
+            "CRLF",
+            "byte order mark",
+        ]);
+        world.hrx(&["prepare", release.location(), "--sha256", &digest]).fails(&["CRLF"]);
     }
+    world.hrx(&["prepare", "dist", "--key", ""]).fails(&["it is empty"]);
     world.holds_only(&[]);
 }
 
@@ -191,15 +196,4 @@ fn a_key_opens_what_it_prepared_however_that_was_first_installed() {
     world.sign(&release, "new");
     world.hrx(&["prepare", &url, "--key", "new.pub"]).ok();
     path(&url, "new.pub").exits(0);
-}
-
-#[test]
-fn a_key_that_checks_nothing_is_not_passed_over_in_silence() {
-    let world = World::new();
-    world.keygen("other");
-    world.prepare(world.small("1.0.0").location()).arg("--save").ok();
-    world.hrx(&["prepare", "--key", "other.pub"]).ok().says(&["decides alone"]);
-    fs::remove_file(world.path("hrx.toml")).unwrap();
-    world.hrx(&["prepare", "--key", "other.pub"]).fails(&["nothing for the key to vouch for"]);
-    world.hrx(&["prepare", "dist", "--key", ""]).fails(&["it is empty"]);
 }

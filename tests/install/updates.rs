@@ -86,3 +86,40 @@ fn a_local_manifest_whose_archive_is_on_a_mirror_fetches_only_what_changed() {
         .ok();
     assert!(server.sent() < 120 * KIB, "{}", server.sent());
 }
+
+#[test]
+fn one_changed_byte_in_a_large_file_moves_one_frame() {
+    for damaged in [false, true] {
+        let world = World::new();
+        let installed = world
+            .prepare(world.data("1.0.0", &[("large", 1, 16_000 * KIB)]).location())
+            .ok()
+            .path();
+        if damaged {
+            flip(installed.join("large"), 0);
+        }
+        flip(world.path("stage/large"), 9000 * KIB);
+        let release =
+            world.publish("stage", &["--name", "demo", "--version", "2.0.0", "--level", "1"]);
+        let server = Server::honest(&world);
+        let installed = world.prepare(&server.url(&release)).ok().path();
+        world.command("diff").args(["-r", "stage"]).arg(installed).ok();
+        assert!(damaged || server.sent() < 4200 * KIB, "{}", server.sent());
+    }
+}
+
+#[test]
+fn many_scattered_changes_take_few_requests() {
+    let world = World::new();
+    let names: Vec<String> = (0..60).map(|n| format!("{n:02}")).collect();
+    let release = |version, shift: u64| {
+        let files =
+            names.iter().zip(1..).map(|(name, n)| (name.as_str(), 2 * n + n % 2 * shift, 70 * KIB));
+        world.data(version, &files.collect::<Vec<_>>())
+    };
+    world.prepare(release("1.0.0", 0).location()).ok();
+    let (new, server) = (release("2.0.0", 1000), Server::honest(&world));
+    let installed = world.prepare(&server.url(&new)).ok().path();
+    world.command("diff").args(["-r", "stage"]).arg(installed).ok();
+    assert!(server.archive_requests().len() <= 12, "{:?}", server.archive_requests());
+}

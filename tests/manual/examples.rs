@@ -12,6 +12,8 @@ use crate::page::Page;
 
 /// It needs root, and has a test of its own.
 const AIR_GAP: &str = "air-gap.md";
+/// Their readers start with nothing installed.
+const GUIDES: [&str; 2] = ["developing.md", "releasing.md"];
 
 fn reader() -> World {
     let world = World::new();
@@ -35,6 +37,9 @@ fn furnish(world: &World, page: &Page) {
             world.pack_with_peer("https://127.0.0.1:1/unused.tar.gz");
             copy("dist/bundle.json dist/*.tar.gz");
         }
+        "developing.md" | AIR_GAP => {
+            world.bundler(&["publish", "dist", "--to", "dist", "--secret", "release.key"]).ok();
+        }
         "recipes.md" => {
             let recipe = page.blocks.iter().find(|(info, _)| info == "toml").unwrap();
             world.write("recipe.toml", &recipe.1);
@@ -48,6 +53,17 @@ fn furnish(world: &World, page: &Page) {
 
 fn write_script(world: &World, page: &Page) {
     let script = page.script().replace("https://example.com/releases", &Server::honest(world).base);
+    // Where a guide says that time passes, the publisher acts.
+    let home = world.path("");
+    let script = script.replace(
+        "# Some time later, the publisher releases 0.1.1.",
+        &format!(
+            "(cd '{}' && sed -i s/0.1.0/0.1.1/ stage/share/hrx/stage.json &&
+              hrx-bundle pack stage --out next --level 1 &&
+              hrx-bundle publish next --to dist --secret release.key)",
+            home.display()
+        ),
+    );
     let programs = built("hrx").parent().unwrap().display().to_string();
     world.write("script", format!("PATH='{programs}':$PATH\nset -euxo pipefail\n{script}"));
 }
@@ -59,7 +75,9 @@ fn every_pages_examples_run() {
     assert!(pages.len() > 5);
     let failures = pages.iter().filter_map(|page| {
         let world = reader();
-        world.hrx(&["prepare", "dist", "--key", "release.pub"]).ok();
+        if !GUIDES.contains(&page.name()) {
+            world.hrx(&["prepare", "dist", "--key", "release.pub"]).ok();
+        }
         furnish(&world, page);
         write_script(&world, page);
         let ran = world
@@ -76,7 +94,9 @@ fn every_pages_examples_run() {
 #[test]
 fn as_root_the_air_gap_guide_runs_in_a_read_only_container_with_no_network() {
     let world = reader();
-    write_script(&world, &Page::read(repository().join("docs").join(AIR_GAP)));
+    let page = Page::read(repository().join("docs").join(AIR_GAP));
+    furnish(&world, &page);
+    write_script(&world, &page);
     // The image is hrx and a few links; the host lends it /usr, for glibc and lavapipe.
     fs::create_dir_all(world.path("image/opt")).unwrap();
     fs::copy(built("hrx"), world.path("image/opt/hrx")).unwrap();
@@ -102,6 +122,12 @@ lock_type = "file"
     let mut command = world.command("unshare");
     command.args(["--mount", "bash", "-ec", outer]).env_remove("HRX_SYSTEM_DIR");
     let ran = command.env("CONTAINERS_CONF", engine).env("STORAGE_DRIVER", "vfs").ok();
-    ran.says(&["/var/lib/hrx/bundles-v1/", "matmul", "lavapipe", "kept portable"]);
+    ran.says(&[
+        "/var/lib/hrx/bundles-v1/",
+        "matmul",
+        "lavapipe",
+        "kept portable",
+        "portable 0.1.1",
+    ]);
     assert!(!world.path("cache/bundles-v1").exists());
 }

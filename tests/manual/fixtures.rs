@@ -98,20 +98,93 @@ fn a_capability_table() {
     compile.fails(&["needs atomic-float", "unsupported on vulkan1.3"]);
 }
 
+fn has_fields(new: &Value, old: &Value) -> bool {
+    match old {
+        Value::Object(old) => {
+            old.iter().all(|(key, old)| new.get(key).is_some_and(|new| has_fields(new, old)))
+        }
+        Value::Array(old) => old.first().is_none_or(|old| has_fields(&new[0], old)),
+        _ => std::mem::discriminant(new) == std::mem::discriminant(old),
+    }
+}
+
 /// Only other programs read this one, so today's must have every field that it had.
 #[test]
 fn a_selftest_report() {
-    fn has_fields(new: &Value, old: &Value) -> bool {
-        match old {
-            Value::Object(old) => {
-                old.iter().all(|(key, old)| new.get(key).is_some_and(|new| has_fields(new, old)))
-            }
-            Value::Array(old) => old.first().is_none_or(|old| has_fields(&new[0], old)),
-            _ => std::mem::discriminant(new) == std::mem::discriminant(old),
-        }
-    }
     let world = first();
     world.install_portable();
     world.hrx(&["selftest", "--only", "add", "--report", "new.json"]).ok();
     assert!(has_fields(&json(&world, "new.json"), &json(&world, "old/selftest.json")));
+}
+
+/// A world that holds a copy of the files in the formats that came later, under `old/`.
+fn second() -> World {
+    let world = World::new();
+    for (from, to) in [("1", "1"), ("2", "old")] {
+        world
+            .command("cp")
+            .arg("-r")
+            .arg(repository().join("tests/fixtures").join(from))
+            .arg(to)
+            .ok();
+    }
+    world
+}
+
+#[test]
+fn an_index_a_key_list_a_delta_and_a_pin_of_several_bundles() {
+    let world = second();
+    let server = hrx_test_support::server::Server::honest(&world);
+    world.command("cp").args(["-r", "old/site", "dist"]).ok();
+    let hrx = |args: &[&str]| {
+        world.hrx(args).current_dir(world.path("old")).env("HRX_MIRROR", &server.base).ok()
+    };
+    hrx(&["prepare"]).says(&["sample 1.0.0", "answer 1.0.0"]);
+    hrx(&["prepare", &format!("{}/sample.index", server.base), "--version", "1.0.1"])
+        .says(&["and a delta", "it is a sample"]);
+    hrx(&["update", "sample"]).says(&["1.0.0 -> 1.0.2"]);
+}
+
+#[test]
+fn a_record_of_a_publisher() {
+    let world = second();
+    let prepare = |location: &str| {
+        world
+            .hrx(&["prepare", location, "--key", "old/root.pub"])
+            .env("HRX_CONFIG_DIR", "old/config")
+            .run()
+    };
+    fs::remove_file(world.path("old/site/sample.keys")).unwrap();
+    prepare("old/site/sample.index").exits(0).says(&["sample 1.0.2"]);
+    fs::write(
+        world.path("old/site/sample.index.minisig"),
+        fs::read(world.path("old/revoked.minisig")).unwrap(),
+    )
+    .unwrap();
+    prepare("old/site/sample.index").exits(1).says(&["its publisher has revoked"]);
+}
+
+#[test]
+fn a_corpus_with_variants_and_its_bench_report() {
+    let world = second();
+    world.install_portable();
+    let new = world.hrx(&["bench", "-d", "cpu", "--corpus", "old/corpus", "--json"]).ok().json();
+    assert!(has_fields(&new, &json(&world, "old/bench.json")));
+    assert_eq!([&new["cases"][0]["status"], &new["cases"][1]["status"]], ["timed", "skipped"]);
+}
+
+#[test]
+fn a_repository_in_a_registry() {
+    let world = second();
+    let script = r#"mkdir dist; cp old/registry/tags/* dist; cd old/registry/blobs
+        for blob in *; do cp $blob ../../../dist/sha256:$blob; done"#;
+    world.command("sh").args(["-ec", script]).ok();
+    let site =
+        hrx_test_support::server::Server::honest(&world).base.replace("http", "oci") + "/sample";
+    for location in [format!("{site}:sample-1.0.2-x86_64-linux"), site] {
+        world
+            .hrx(&["prepare", &location, "--key", "old/registry/key.pub"])
+            .ok()
+            .says(&["sample 1.0.2"]);
+    }
 }

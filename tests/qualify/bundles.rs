@@ -71,10 +71,9 @@ fn with_nothing_to_measure_it_exits_3() {
     ran.exits(3).says(&["Nothing was measured", "found no GPU"]);
     assert!(world.read("qualification/report.md").contains("Not qualified"));
     world.bundle("qualify stage stage --only gem").fails(&["\"gem\"", "gemm-f16"]);
-    world
-        .bundle("qualify stage stage")
-        .env("HRX_LOOM_LIBRARY", "x.so")
-        .fails(&["HRX_LOOM_LIBRARY"]);
+    // The environment does not replace the compiler that is measured.
+    let mut overridden = world.bundle("qualify stage stage --device gfx1151");
+    assert!(!overridden.env("HRX_LOOM_LIBRARY", "x.so").run().exits(3).mentions("x.so"));
     std::fs::remove_file(world.path("stage/share/corpus/corpus.toml")).unwrap();
     world.bundle("qualify stage stage --device cpu").run().exits(3).says(&["no corpus"]);
 }

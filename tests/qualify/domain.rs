@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use hrx::exec::capability::FILE as TABLE;
 use hrx::exec::{self, ArchDomain, Compiler, Error, KernelCache, Request, Selector, Source};
+use hrx_exec::api::capability::FILE as TABLE;
 use hrx_test_support::{Run, World};
 
 use crate::lab::Lab;

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use hrx::exec::capability::FILE as TABLE;
+use hrx_exec::api::capability::FILE as TABLE;
 use hrx_test_support::{Ran, Run, World, portable_stage, repository};
 use serde_json::Value;
 

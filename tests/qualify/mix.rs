@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hrx::exec::Artifact;
+use hrx::exec::Report;
 use hrx_test_support::{Run, World, repository};
 
 use crate::lab::{Lab, data};
@@ -12,8 +12,8 @@ fn class(mnemonic: &str) -> &'static str {
         ["v", "wmma" | "mfma", ..] => "matrix",
         ["v", ..] => "vector",
         ["ds", ..] => "lds",
-        ["s", "waitcnt", ..] => "waits",
-        ["s", "barrier"] => "barriers",
+        ["s", "waitcnt" | "wait", ..] => "waits",
+        ["s", "barrier", ..] => "barriers",
         ["s", "load", ..] | ["global" | "buffer" | "scratch" | "flat", ..] => "memory",
         _ => "scalar",
     }
@@ -23,7 +23,7 @@ fn class(mnemonic: &str) -> &'static str {
 fn each_class_has_as_many_instructions_as_llvm_objdump_shows() {
     let world = World::new();
     let sources = [data("mix.cl"), world.read(repository().join("tests/amd/kernels.cl"))];
-    for target in ["gfx1151", "gfx942"] {
+    for target in ["gfx1151", "gfx942", "gfx1201"] {
         let mut seen = BTreeMap::<_, u64>::new();
         for source in &sources {
             let code = hrx_loomc_sim::clang::build(source, target, &[]).unwrap();
@@ -47,7 +47,7 @@ fn each_class_has_as_many_instructions_as_llvm_objdump_shows() {
                     *expected.entry(class.to_owned()).or_default() += 1;
                     *seen.entry(class).or_default() += 1;
                 }
-                let mut report = Artifact::from_code(&*code, Some(name)).unwrap().report().clone();
+                let mut report = Report::from_code(&code, Some(name)).unwrap();
                 report.instructions.retain(|_, count| *count > 0);
                 assert_eq!(
                     (report.instructions, report.resources["code_bytes"]),

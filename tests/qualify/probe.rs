@@ -3,7 +3,7 @@
 use std::fs;
 
 use hrx::Digest;
-use hrx::exec::capability::FILE as TABLE;
+use hrx_exec::api::capability::FILE as TABLE;
 use hrx_test_support::{Run, World, portable_stage};
 
 use crate::lab::Lab;

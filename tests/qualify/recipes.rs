@@ -20,7 +20,7 @@ source = [
 ]
 library = [
     { path = "lib/libshim.so", role = "compiler", abi = "glslang-15" },
-    { path = "lib/libvulkan.so.1", role = "device", abi = "vulkan-1" },
+    { path = "lib/hrxvulkan.so.1", role = "device", abi = "vulkan-1" },
 ]
 
 [[component]]

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use hrx::manifest::STAGE_DESCRIPTION;
+use hrx_install::manifest::STAGE_DESCRIPTION;
 use hrx_test_support::{Run, World, built, repository};
 use serde_json::json;
 
@@ -39,10 +39,8 @@ fn simulated() -> World {
             world.read(repository().join("manifests/native").join(file)),
         );
     }
-    world.write(
-        "stage/share/corpus/bounded_extrema.loom",
-        "// The stand-in has no twin of the real one.",
-    );
+    let extrema = format!("{}/tests/kernels/bounded_extrema.loom", hrx_peer_layouts::SOURCE);
+    world.write("stage/share/corpus/bounded_extrema.loom", world.read(extrema));
     world.write("stage/share/corpus/corpus.toml", CORPUS);
     world
 }
@@ -68,7 +66,11 @@ fn each_processor_mode_is_timed_where_the_target_has_them() {
 #[test]
 fn an_option_that_a_target_lacks_is_a_negative_too() {
     let world = simulated();
-    world.bundle("probe stage").ok().says(&["processor-mode-cu   yes      no"]);
+    world.bundle("probe stage").ok().says(&[
+        "processor-mode-cu   yes      no",
+        // The Loom in AMD's wheel lacks the patch that this probe is for.
+        "index-extrema       no ",
+    ]);
     let compile = |target: &str, mode| {
         let line = format!(
             "compile stage/share/corpus/probes/plain.loom --option processor-mode=CU --target {target}"

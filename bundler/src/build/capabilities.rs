@@ -7,17 +7,19 @@
 use std::fs;
 use std::path::Path;
 
-use hrx::exec::capability::FILE;
-use hrx::internal::{IoContext, terminal};
+use hrx_exec::api::capability::FILE;
+use hrx_install::error::IoContext;
+use hrx_tools::terminal;
 
 use super::load::{host, needs_of};
 use super::log::Log;
 use super::{BuildError, Builder};
-use crate::cache::{self, Bucket};
+use crate::disk::cache::{self, Bucket};
+use crate::disk::files;
+use crate::disk::tree::{Node, Tree};
+use crate::inputs::image;
 use crate::probe::{self, Probes, worker};
 use crate::sandbox::{Job, Sandbox, WORK};
-use crate::tree::{Node, Tree};
-use crate::{files, image};
 
 /// How the sonames of the system libraries that `hrx-bundle` itself uses begin.
 const SYSTEM: [&str; 4] = ["ld-linux", "libc.so", "libm.so", "libgcc_s.so"];
@@ -37,6 +39,7 @@ impl Builder<'_> {
         let table = match known.and_then(|bytes| serde_json::from_slice(&bytes).ok()) {
             Some(table) => table,
             None => {
+                ::log::debug!("{} holds no table to reuse", cached.display());
                 let _spinner = terminal::spinner("Probing the compiler");
                 let table = self.measure(contents, stage, &probes, &program)?;
                 files::write(&cached, &probe::to_bytes(&table))?;
@@ -54,7 +57,7 @@ impl Builder<'_> {
         stage: &Path,
         probes: &Probes,
         program: &Path,
-    ) -> crate::Result<hrx::exec::capability::Table> {
+    ) -> crate::Result<hrx_exec::api::capability::Table> {
         let (project, image) = (&self.locked.project, image::root(self.locked, self.cache)?);
         let loader = project.image.architecture.loader();
         let stated = project.recipe.host.libraries.iter().map(ToString::to_string);
@@ -97,8 +100,7 @@ fn own_libraries() -> crate::Result<Tree> {
     let mut tree = Tree::default();
     for path in paths.into_iter().map(Path::new) {
         let Ok(file) = fs::File::open(path) else { continue };
-        let size = file.metadata().doing("read", path)?.len();
-        let soname = crate::elf::SharedLibrary::read(file, size).ok().and_then(|it| it.soname);
+        let soname = crate::stage::elf::Elf::read(file).ok().and_then(|it| it.soname);
         if let Some(soname) = soname.filter(|name| SYSTEM.iter().any(|it| name.starts_with(it))) {
             tree.insert(format!("host/{soname}"), Node::read(path)?);
         }

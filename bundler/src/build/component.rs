@@ -5,19 +5,21 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use hrx::Digest;
-use hrx::internal::{IoContext, terminal};
+use hrx_install::Digest;
+use hrx_install::error::IoContext;
+use hrx_tools::terminal;
 
 use super::error::{BuildError, FailedStep};
 use super::log::Log;
 use super::{Builder, patch};
-use crate::cache::{self, Bucket};
+use crate::disk::cache::{self, Bucket};
+use crate::disk::tree::{Node, Tree};
+use crate::disk::{archive, files};
+use crate::inputs::{image, sources};
+use crate::recipe::Local;
 use crate::recipe::format::{Address, Component, Patch, Source};
 use crate::recipe::text::Name;
-use crate::recipe::{self, Local};
 use crate::sandbox::{Job, Sandbox, WORK};
-use crate::tree::{Node, Tree};
-use crate::{archive, files, image, sources};
 
 /// One component's build.
 pub struct Task<'a> {
@@ -31,6 +33,12 @@ impl Task<'_> {
     /// Everything that the steps install, and whether they had to run.
     pub fn installed(&self) -> crate::Result<(Tree, bool)> {
         let (Builder { cache, options, .. }, name) = (self.builder, &self.component.name);
+        // A patch that is refused now is refused even if an earlier build has applied it.
+        let mut patches = Tree::default();
+        for patch in self.builder.locked.project.patches(name) {
+            let text = sources::patch(self.builder.locked, cache, self.component, patch)?;
+            patches.insert(format!("patches/{}", patch.file), Node::bytes(&text, false));
+        }
         let key = self.key();
         let entry = cache.path(Bucket::Components, &key.to_string());
         let work = cache.path(Bucket::Work, &format!("{name}-{key:.16}"));
@@ -42,13 +50,13 @@ impl Task<'_> {
         if let Some(tree) = reuse() {
             return Ok((tree, false));
         }
-        let _lock = files::lock(&work, name)?;
+        let _lock = files::lock_in_cache(&work, name)?;
         if let Some(tree) = reuse() {
             return Ok((tree, false));
         }
 
         files::remove(&work)?;
-        let out = self.compile(&work)?;
+        let out = self.compile(&work, patches)?;
         let tree = Tree::read(&out)?;
         // A fresh result must not replace an entry that another build may be reading.
         let home =
@@ -70,7 +78,7 @@ impl Task<'_> {
                 locked.project.locals.get(name),
                 Some(Local::File(Node::File { executable: true, .. }))
             );
-            (locked.source_digest(name), self.seed_path(source), url, executable)
+            (locked.source_digest(name), self.seed_path(source), url, executable, source.unpack)
         };
         let patches = locked.project.patches(&component.name).iter();
         cache::key(&(
@@ -126,21 +134,26 @@ impl Task<'_> {
     }
 
     /// Runs the patches and the steps under `work`, and returns the directory that they filled.
-    fn compile(&self, work: &Path) -> crate::Result<PathBuf> {
+    fn compile(&self, work: &Path, patches: Tree) -> crate::Result<PathBuf> {
         let (Builder { locked, cache, engine, options, .. }, name) =
             (self.builder, &self.component.name);
         let root = image::root(locked, cache)?;
         terminal::note(format!("Building {name} with {}", engine.kind));
         let started = Instant::now();
         let inside = work.join("sandbox");
-        self.lay_out(&inside)?;
+        self.lay_out(&inside, patches)?;
         let sandbox = Sandbox::new(engine, &root, &inside)?;
         let mut env = self.env();
         env.insert("JOBS".to_owned(), options.jobs.to_string());
 
         let result = self.run_all(&sandbox, &env, &inside, Log::create(&work.join("log"))?);
-        if let (true, Err(crate::Error::Build(error))) = (options.shell, &result) {
-            terminal::note(crate::words::without_hint(error));
+        let failure = result.as_ref().err().and_then(crate::Error::downcast_ref::<BuildError>);
+        if let Some(error) = failure.filter(|_| options.shell) {
+            match error {
+                // Their hints would suggest the shell that is about to open.
+                BuildError::Step { step } | BuildError::Network { step } => terminal::note(step),
+                other => terminal::note(other),
+            }
             terminal::note(format!(
                 "Opening a shell in {WORK}/src, as the build left it. `exit` ends it."
             ));
@@ -152,7 +165,7 @@ impl Task<'_> {
         Ok(archive::resolve(&inside, Path::new("out")).doing("find", &inside.join("out"))?)
     }
 
-    fn lay_out(&self, inside: &Path) -> crate::Result<()> {
+    fn lay_out(&self, inside: &Path, patches: Tree) -> crate::Result<()> {
         let (Builder { locked, cache, .. }, component) = (self.builder, self.component);
         for directory in ["home", "out"] {
             files::create_dir(&inside.join(directory))?;
@@ -163,44 +176,14 @@ impl Task<'_> {
             locked.project.source(&component.source),
             &inside.join("src"),
         )?;
-        let mut tree = Tree::default();
+        let mut tree = patches;
         for seed in component.seeds.iter().map(|name| locked.project.source(name)) {
             tree.extend(sources::whole(locked, cache, seed, &self.seed_path(seed))?);
         }
         for need in &component.needs {
             tree.extend(self.earlier[need].under(&format!("deps/{need}")));
         }
-        for patch in locked.project.patches(&component.name) {
-            tree.insert(format!("patches/{}", patch.file), self.patch_content(patch)?);
-        }
         Ok(tree.write(inside, Some(locked.project.recipe.source_date_epoch.into()))?)
-    }
-
-    fn patch_content(&self, patch: &Patch) -> crate::Result<Node> {
-        let Builder { locked, cache, .. } = self.builder;
-        let node = match &patch.from {
-            Some(from) => {
-                let members = sources::members(
-                    locked,
-                    cache,
-                    locked.project.source(from),
-                    Some(std::slice::from_ref(&patch.file)),
-                )?;
-                members.get(&patch.file).cloned()
-            }
-            None => locked
-                .project
-                .files
-                .get(&recipe::carried_patch(&self.component.name, &patch.file))
-                .cloned(),
-        };
-        let source_name = patch.from.as_ref().unwrap_or(&self.component.source).to_string();
-        let node = node.ok_or_else(|| recipe::RecipeError::NoMember {
-            source_name,
-            file: patch.file.to_string(),
-        })?;
-        recipe::check_patch(patch, &node)?;
-        Ok(Node::bytes(&patch::readable(node.content()?), false))
     }
 
     fn run_all(
@@ -307,5 +290,9 @@ impl Task<'_> {
 /// A cache entry's files, if they are all there and unchanged.
 fn cached(entry: &Path) -> Option<Tree> {
     let recorded: Digest = fs::read_to_string(entry.join("digest")).ok()?.parse().ok()?;
-    Tree::read(&entry.join("out")).ok().filter(|tree| tree.digest() == recorded)
+    let tree = Tree::read(&entry.join("out")).ok().filter(|tree| tree.digest() == recorded);
+    if tree.is_none() {
+        ::log::debug!("{} is damaged, so it is built again", entry.display());
+    }
+    tree
 }

@@ -39,13 +39,21 @@ pub enum BuildError {
     )]
     NoOutput { component: String, pattern: String, installed: String },
     #[error(
+        "`{component}` installed no shared library for its output {pattern}, only the static {installed}, which cannot be loaded\nhint: pass the project's own switch for shared libraries, such as ./configure --enable-shared or CMake's -DNAME_BUILD_SHARED_LIBS=ON; look for \"shared\" in its build files"
+    )]
+    OnlyStatic { component: String, pattern: String, installed: String },
+    #[error(
         "two parts of the recipe put something at {path} in the bundle\nhint: change an `outputs` or an `install`; share/hrx and share/licenses hold the bundle's evidence"
     )]
     Collision { path: String },
     #[error(
-        "{library} does not load in a clean container that has only the stated host libraries (exit code {code})\n{log}\nhint: link it with every library that it uses (-Wl,-z,defs finds the gaps), and list what it opens in `[host] libraries`"
+        "{library} does not load in a clean container that has only the stated host libraries (exit code {code})\n{log}\nhint: link it with every library that it uses (-Wl,-z,defs finds the gaps), and list what it opens in `[host] libraries`; if it is a plugin, which takes symbols from whoever opens it, add it to the recipe's `plugins`"
     )]
     Load { library: String, code: i32, log: Excerpt },
+    #[error(
+        "no component makes a library whose soname is {0}\nhint: mend `private-sonames`; `readelf -d FILE` shows a library's soname"
+    )]
+    NoSuchSoname(String),
     #[error("{} exists, and is not a stage from an earlier build\nhint: name a new or empty directory with --out", path.display())]
     Occupied { path: PathBuf },
     #[error("the stage {} holds {}, which no build put there and which replacing the stage would delete\nhint: move that file away, remove the stage yourself, or name another with --out", stage.display(), file.display())]
@@ -53,8 +61,10 @@ pub enum BuildError {
     #[error(
         "the bundle could not be packed: {0}\nhint: leave it out of `outputs`; if a local source holds it, use that source's `exclude`, or `embed = false`"
     )]
-    Unpackable(hrx::ManifestFault),
+    Unpackable(hrx_install::ManifestFault),
 }
+
+impl crate::error::UserError for BuildError {}
 
 /// A step that ended with an error.
 #[derive(Debug)]
@@ -99,6 +109,6 @@ fn remedy(hunks: &[Hunk], log: &Excerpt) -> &'static str {
     } else if log.text.contains("different line endings") {
         "the patch and the file end their lines differently (CRLF and LF); save the patch with the file's line ends"
     } else {
-        "patches apply with no fuzz; rebase it on this source (--shell opens it, with the .rej files)"
+        "patches apply with no fuzz; `hrx-bundle edit` rebases the series on this source, and --shell opens it with the .rej files"
     }
 }

@@ -7,17 +7,19 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use hrx::internal::{IoContext, terminal};
-use hrx::manifest::LibraryEntry;
+use hrx_install::error::IoContext;
+use hrx_install::manifest::LibraryEntry;
+use hrx_tools::terminal;
 
 use super::log::Log;
 use super::{BuildError, Builder};
-use crate::cache::{self, Bucket};
-use crate::elf::SharedLibrary;
+use crate::disk::cache::{self, Bucket};
+use crate::disk::tree::{Node, Tree};
+use crate::disk::{archive, files};
+use crate::inputs::image;
 use crate::recipe::format::Architecture;
 use crate::sandbox::{Job, Sandbox};
-use crate::tree::{Node, Tree};
-use crate::{archive, files, image};
+use crate::stage::elf::Elf;
 
 /// The loader only warns when it cannot preload.
 const SKIPPED: &str = "cannot be preloaded";
@@ -58,10 +60,12 @@ impl Builder<'_> {
 
         let sandbox = Sandbox::new(&self.engine, &root, &self.scratch.join("clean-work"))?;
         let log_path = self.cache.path(Bucket::Work, &format!("load-{key:.16}.log"));
-        let _lock = files::lock(&log_path, "the load check")?;
+        let _lock = files::lock_in_cache(&log_path, "the load check")?;
         files::remove(&log_path)?;
         let (mut log, mut complete) = (Log::create(&log_path)?, true);
-        for (index, library) in libraries.iter().enumerate() {
+        for (index, library) in
+            libraries.iter().enumerate().filter(|(_, library)| library.is_loaded_with_bundle())
+        {
             let chain = with_needs(libraries, index);
             let needs = chain
                 .iter()
@@ -145,8 +149,7 @@ pub(super) fn host(
 /// The sonames that a file needs. What is no library needs none, and fails when it is loaded.
 pub(super) fn needs_of(path: &Path) -> crate::Result<Vec<String>> {
     let file = File::open(path).doing("read", path)?;
-    let size = file.metadata().doing("read", path)?.len();
-    Ok(SharedLibrary::read(file, size).map(|library| library.needs).unwrap_or_default())
+    Ok(Elf::read(file).map(|library| library.needs).unwrap_or_default())
 }
 
 /// The places in the load order of the library at `index`, and of all that it needs.

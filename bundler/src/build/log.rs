@@ -6,7 +6,7 @@ use std::io::Write;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use hrx::internal::IoContext;
+use hrx_install::error::IoContext;
 
 const SHOWN_LINES: usize = 25;
 /// How much of a job's output is searched for the cause of its failure.
@@ -45,7 +45,7 @@ pub struct Excerpt {
 
 impl Log {
     /// Starts a new log.
-    pub fn create(path: &Path) -> hrx::Result<Self> {
+    pub fn create(path: &Path) -> hrx_install::Result<Self> {
         let file = File::options()
             .read(true)
             .append(true)
@@ -56,7 +56,7 @@ impl Log {
     }
 
     /// Marks the start of a job.
-    pub fn begin(&mut self, title: &str) -> hrx::Result<()> {
+    pub fn begin(&mut self, title: &str) -> hrx_install::Result<()> {
         writeln!(self.file, "==> {title}").doing("write", &self.path)?;
         self.start = self.file.metadata().doing("read", &self.path)?.len();
         Ok(())

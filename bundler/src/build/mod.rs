@@ -6,6 +6,7 @@ mod error;
 mod load;
 mod log;
 mod patch;
+mod private;
 mod promises;
 mod stage;
 
@@ -13,17 +14,18 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::Path;
 
-use hrx::internal::IoContext;
-use hrx::manifest::STAGE_DESCRIPTION;
+use hrx_install::error::IoContext;
+use hrx_install::manifest::STAGE_DESCRIPTION;
 
 use self::component::Task;
 pub use self::error::BuildError;
-use crate::cache::Cache;
+use crate::disk::cache::Cache;
+use crate::disk::tree::Tree;
+use crate::evidence;
+use crate::inputs::sources;
 use crate::recipe::Locked;
 use crate::recipe::format::Component;
 use crate::sandbox::{Engine, EngineKind, SandboxError};
-use crate::tree::Tree;
-use crate::{evidence, sources};
 
 /// How to build. None of it changes the result.
 pub struct Options {
@@ -98,16 +100,28 @@ impl Builder<'_> {
                 add(&mut tree, sources::whole(locked, self.cache, source, path)?)?;
             }
         }
-        let (mut earlier, mut outputs) = (BTreeMap::new(), BTreeMap::new());
+        let (mut earlier, mut outputs, mut renamed) =
+            (BTreeMap::new(), BTreeMap::new(), Vec::new());
         for component in &recipe.components {
             let (installed, compiled) =
                 Task { builder: self, component, earlier: &earlier }.installed()?;
             if compiled { &mut report.compiled } else { &mut report.reused }
                 .push(component.name.to_string());
             let selected = select(component, &installed)?;
+            for (path, node) in selected.iter().filter(|(_, node)| node.sha256().is_some()) {
+                crate::stage::pkgconfig::check(path, || node.content())?;
+            }
+            let selected = private::apply(selected, &recipe.private_sonames, &mut renamed)?;
             add(&mut tree, selected.clone())?;
             outputs.insert(component.name.clone(), selected);
             earlier.insert(component.name.clone(), installed);
+        }
+
+        let is_absent = |soname: &&crate::recipe::text::Name| {
+            renamed.iter().all(|(_, found)| *found != ***soname)
+        };
+        if let Some(soname) = recipe.private_sonames.iter().find(is_absent) {
+            return Err(BuildError::NoSuchSoname(soname.to_string()).into());
         }
 
         let evidence = evidence::collect(locked, self.cache, &tree, &outputs)?;
@@ -120,7 +134,7 @@ impl Builder<'_> {
             &mut tree,
             Tree::from_iter([(
                 STAGE_DESCRIPTION.to_owned(),
-                evidence::json(serde_json::json!(promises::description(recipe))),
+                evidence::json(serde_json::json!(promises::description(recipe, &renamed))),
             )]),
         )?;
         Ok(tree)
@@ -134,8 +148,22 @@ fn select(component: &Component, installed: &Tree) -> Result<Tree, BuildError> {
         let matching = || installed.iter().filter(|(path, _)| pattern.covers(Path::new(path)));
         if matching().next().is_none() {
             let paths: Vec<_> = installed.iter().map(|(path, _)| path.to_owned()).collect();
-            let installed =
-                if paths.is_empty() { "nothing".to_owned() } else { crate::words::some_of(&paths) };
+            let mut archives = paths.clone();
+            archives.retain(|path| path.ends_with(".a"));
+            let has_shared =
+                paths.iter().any(|path| path.ends_with(".so") || path.contains(".so."));
+            if pattern.contains(".so") && !has_shared && !archives.is_empty() {
+                return Err(BuildError::OnlyStatic {
+                    component: component.name.to_string(),
+                    pattern: pattern.to_string(),
+                    installed: hrx_tools::words::some_of(&archives),
+                });
+            }
+            let installed = if paths.is_empty() {
+                "nothing".to_owned()
+            } else {
+                hrx_tools::words::some_of(&paths)
+            };
             return Err(BuildError::NoOutput {
                 component: component.name.to_string(),
                 pattern: pattern.to_string(),

@@ -25,17 +25,6 @@ else apply || exit 92
 fi
 "#;
 
-/// A patch as `patch` can read it, whatever editor or shell saved it.
-pub fn readable(saved: Vec<u8>) -> Vec<u8> {
-    let mut bytes = hrx::internal::text::decode(&saved).map_or(saved, String::into_bytes);
-    // An added line with no end may have been cut short, which nothing else would show.
-    let last = bytes.rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
-    if last.first().is_some_and(|first| *first != b'+') {
-        bytes.push(b'\n');
-    }
-    bytes
-}
-
 /// The job that applies the patch at `path` in the sandbox.
 pub fn job(env: &BTreeMap<String, String>, path: &str) -> Job {
     Job::script(env, SCRIPT, &[path])

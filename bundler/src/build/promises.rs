@@ -2,58 +2,73 @@
 
 use std::path::Path;
 
-use hrx::internal::IoContext;
-use hrx::manifest::dotted;
+use hrx_install::error::IoContext;
+use hrx_install::manifest::dotted;
+use hrx_tools::terminal;
+use hrx_tools::words::some_of;
 
-use crate::audit::{Audit, AuditError, Problem, audit};
-use crate::elf;
+use super::private;
 use crate::pack::{PackError, scan};
 use crate::recipe::format::{Library, Recipe};
 use crate::sandbox::WORK;
-use crate::stage::{self, Description, Role};
-use crate::words::some_of;
+use crate::stage::audit::{Audit, audit};
+use crate::stage::problem::{Faults, Problem};
+use crate::stage::{self, Description, Role, elf};
 
-/// What `pack` needs to know of the recipe.
-pub fn description(recipe: &Recipe) -> Description {
+/// What `pack` needs to know of the recipe, and of the libraries that were `renamed`: each one's
+/// path, and the soname that it had.
+pub fn description(recipe: &Recipe, renamed: &[(String, String)]) -> Description {
+    let alias = |(path, soname): &(String, String)| {
+        Path::new(path).with_file_name(soname).display().to_string()
+    };
     let role = |library: &Library| Role {
-        path: library.path.to_string(),
+        path: private::path(&library.path, &recipe.private_sonames),
         role: Some(library.role.to_string()),
         abi: library.abi.as_ref().map(ToString::to_string),
+        aliases: Vec::new(),
     };
+    let mut libraries: Vec<Role> = recipe.libraries.iter().map(role).collect();
+    for library in renamed {
+        match libraries.iter_mut().find(|stated| stated.path == library.0) {
+            Some(stated) => stated.aliases.push(alias(library)),
+            None => libraries.push(Role {
+                path: library.0.clone(),
+                role: None,
+                abi: None,
+                aliases: vec![alias(library)],
+            }),
+        }
+    }
     Description {
         format: stage::FORMAT,
         name: recipe.name.to_string(),
         version: recipe.version.clone(),
         targets: recipe.targets.iter().map(ToString::to_string).collect(),
-        libraries: recipe.libraries.iter().map(role).collect(),
+        libraries,
+        plugins: recipe.plugins.clone(),
         host_libraries: recipe.host.libraries.iter().map(ToString::to_string).collect(),
     }
 }
 
 /// Every check that only reads the files of `stage`. Errors name paths inside the bundle.
 pub fn check(recipe: &Recipe, stage: &Path) -> crate::Result<Audit> {
-    let entries = scan(stage).map_err(|error| match error {
+    let entries = scan(stage, &[]).map_err(|error| match error {
         PackError::Invalid { fault, .. } => super::BuildError::Unpackable(fault).into(),
         other => crate::Error::from(other),
     })?;
-    let audited =
-        audit(stage, &entries, Some(&description(recipe))).map_err(|error| match error {
-            AuditError::Library { path, problem } => AuditError::Library {
-                path: path.strip_prefix(stage).unwrap_or(&path).to_owned(),
-                problem,
-            },
-            other => other,
-        })?;
+    let audited = audit(stage, &entries, Description::read(stage)?.as_ref(), &[])?;
     let read = |path: &str| std::fs::read(stage.join(path)).doing("read", &stage.join(path));
-    let refuse = |path: &str, problem| AuditError::Library { path: path.into(), problem };
+    let mut faults = Faults::default();
     for library in &audited.libraries {
         if let Some(text) = build_path(&read(&library.path)?) {
-            return Err(refuse(&library.path, Problem::BuildPath(text)).into());
+            faults.add(&library.path, Problem::BuildPath(text));
         }
     }
     for library in &recipe.libraries {
-        check_exports(library, &read(&library.path)?)
-            .map_err(|problem| refuse(&library.path, problem))?;
+        let path = private::path(&library.path, &recipe.private_sonames);
+        if let Err(problem) = check_exports(library, &read(&path)?) {
+            faults.add(path, problem);
+        }
     }
     for (key, cap, floor) in [
         ("max-glibc", &recipe.host.max_glibc, &audited.glibc),
@@ -67,8 +82,12 @@ pub fn check(recipe: &Recipe, stage: &Path) -> crate::Result<Audit> {
                 key,
                 cap: cap.to_string(),
             };
-            return Err(refuse(&floor.library, problem).into());
+            faults.add(&floor.library, problem);
         }
+    }
+    faults.refuse()?;
+    if !audited.warnings.0.is_empty() {
+        terminal::warn(&audited.warnings);
     }
     Ok(audited)
 }

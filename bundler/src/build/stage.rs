@@ -3,13 +3,13 @@
 use std::fs;
 use std::path::Path;
 
-use hrx::internal::IoContext;
-use hrx::manifest::STAGE_DESCRIPTION;
+use hrx_install::error::IoContext;
+use hrx_install::manifest::STAGE_DESCRIPTION;
 
 use super::BuildError;
+use crate::disk::{files, interrupt};
 use crate::evidence::provenance;
 use crate::recipe::{CARRIED, LICENSES};
-use crate::{files, interrupt};
 
 /// Refuses an `out` that holds any file that a build did not put there.
 pub fn require_replaceable(out: &Path) -> crate::Result<()> {

@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use hrx::internal::terminal::{self, Outcome};
+use hrx_tools::terminal::{self, Outcome};
 
 use super::options::{EngineArgs, RecipeArgs};
 use crate::build::build;
 
 /// Build a recipe in a container with no network, audit the result, and print the stage's path
 ///
-/// Inputs that the store lacks are fetched first. A component is compiled only if one of its inputs
+/// Inputs that the input store lacks are fetched first. A component is compiled only if one of its inputs
 /// has changed.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  hrx-bundle build portable --out stage\n  \

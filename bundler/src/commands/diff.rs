@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use hrx::internal::terminal::{self, Outcome};
+use hrx_tools::terminal::{self, Outcome};
 
-use crate::cache::Cache;
-use crate::diff::{Side, compare, render};
+use crate::disk::cache::Cache;
+use crate::release::diff::{Side, compare, render};
 
 /// Say what differs between two bundles: inputs, files, modes, ELF sections, exports and host needs
 ///

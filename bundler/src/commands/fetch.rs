@@ -2,13 +2,13 @@
 
 use std::process::ExitCode;
 
-use hrx::internal::terminal::{self, Outcome};
+use hrx_tools::terminal::{self, Outcome};
 
 use super::options::RecipeArgs;
 
 /// Download a recipe's inputs into the input store, and print the store's path
 ///
-/// Inputs that the store has are checked, and replaced if they are damaged. Carried to another
+/// Inputs that the input store has are checked, and replaced if they are damaged. Carried to another
 /// machine, the store is all that `build` needs.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  hrx-bundle fetch portable --store /media/usb/inputs")]
@@ -20,10 +20,10 @@ pub struct Args {
 pub fn run(args: Args) -> Outcome {
     let (project, cache) = args.recipe.open()?;
     let locked = project.locked()?;
-    let fetched = locked.fetch(&cache.store, |input| cache.store.verified(input).is_err())?;
+    let fetched = locked.fetch(&cache.store, |input| input.verified(&cache.store).is_err())?;
     terminal::note(format!(
         "The store has all {}; {fetched} fetched now",
-        crate::words::count(locked.inputs().len(), "input")
+        hrx_tools::words::count(locked.inputs().len(), "input")
     ));
     terminal::out(cache.store.root().display());
     Ok(ExitCode::SUCCESS)

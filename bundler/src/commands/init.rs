@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use hrx::internal::terminal::{self, Outcome};
-use hrx::internal::text::shell_word;
+use hrx_install::text::shell_word;
+use hrx_tools::terminal::{self, Outcome};
 
 use super::options::StoreArgs;
 use crate::init::{Options, init};

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use hrx::internal::terminal::{self, Outcome};
+use hrx_tools::terminal::{self, Outcome};
 
 /// Make a minisign key pair, and print the public key
 ///
@@ -23,9 +23,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let key = crate::keys::generate(&args.secret, &args.public, !args.no_password)?;
+    let key = crate::release::keys::generate(&args.secret, &args.public, !args.no_password)?;
     terminal::note(format_args!(
-        "Made key {}. Keep {} secret, and publish {}.",
+        "Made key {}. Keep {} secret; {} is its public key.",
         key.id(),
         args.secret.display(),
         args.public.display()

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use hrx::internal::terminal::{self, Outcome};
+use hrx_tools::terminal::{self, Outcome};
 
 use super::options::RecipeArgs;
 use crate::inputs;

@@ -2,6 +2,7 @@
 
 mod build;
 mod diff;
+mod edit;
 mod fetch;
 mod init;
 mod keygen;
@@ -10,12 +11,13 @@ mod notices;
 mod options;
 mod pack;
 mod probe;
+mod publish;
 mod qualify;
 mod rebuild;
 mod sign;
 mod sources;
 
-use hrx::internal::terminal::Outcome;
+use hrx_tools::terminal::Outcome;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -23,9 +25,13 @@ pub enum Command {
     Keygen(keygen::Args),
     Lock(lock::Args),
     Fetch(fetch::Args),
+    Edit(edit::Args),
     Build(build::Args),
     Pack(pack::Args),
     Sign(sign::Args),
+    Publish(publish::PublishArgs),
+    Withdraw(publish::WithdrawArgs),
+    Keys(publish::KeysArgs),
     Sources(sources::Args),
     Rebuild(rebuild::Args),
     Diff(diff::Args),
@@ -37,7 +43,7 @@ pub enum Command {
     #[command(name = crate::qualify::required::COMMAND, hide = true)]
     Case(qualify::CaseArgs),
     #[command(flatten)]
-    Manual(hrx::internal::Manual),
+    Manual(hrx_tools::manual::Manual),
 }
 
 impl Command {
@@ -47,9 +53,13 @@ impl Command {
             Self::Keygen(args) => keygen::run(args),
             Self::Lock(args) => lock::run(args),
             Self::Fetch(args) => fetch::run(args),
+            Self::Edit(args) => edit::run(args),
             Self::Build(args) => build::run(args),
             Self::Pack(args) => pack::run(args),
             Self::Sign(args) => sign::run(args),
+            Self::Publish(args) => publish::publish(args),
+            Self::Withdraw(args) => publish::withdraw(args),
+            Self::Keys(args) => publish::keys(args),
             Self::Sources(args) => sources::run(args),
             Self::Rebuild(args) => rebuild::run(args),
             Self::Diff(args) => diff::run(args),

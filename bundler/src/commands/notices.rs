@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use hrx::internal::terminal::{self, Outcome};
-use hrx::internal::text::shell_word;
+use hrx_install::text::shell_word;
+use hrx_tools::terminal::{self, Outcome};
 
-use crate::cache::Cache;
+use crate::disk::cache::Cache;
+use crate::disk::files;
 use crate::evidence::notices::{self, StaleNoticesError};
-use crate::files;
-use crate::recipe::Project;
+use crate::inputs::open_recipe;
 
 /// Write the page that lists each recipe's sources, licences and patches
 #[derive(clap::Args)]
@@ -33,7 +33,7 @@ pub fn run(args: Args) -> Outcome {
     let mut projects = args
         .recipes
         .iter()
-        .map(|recipe| Project::open(recipe, &cache))
+        .map(|recipe| open_recipe(recipe, &cache))
         .collect::<crate::Result<Vec<_>>>()?;
     projects.sort_by(|a, b| a.recipe.name.cmp(&b.recipe.name));
     let page = notices::render(&projects);
@@ -42,7 +42,7 @@ pub fn run(args: Args) -> Outcome {
         Some(path) if !args.check => files::write(&path, page.as_bytes())?,
         Some(path) => {
             let saved =
-                std::fs::read(&path).ok().and_then(|bytes| hrx::internal::text::decode(&bytes));
+                std::fs::read(&path).ok().and_then(|bytes| hrx_install::text::decode(&bytes));
             if !saved.is_some_and(|saved| saved.lines().eq(page.lines())) {
                 let recipes: Vec<_> =
                     args.recipes.iter().map(|recipe| shell_word(recipe.display())).collect();

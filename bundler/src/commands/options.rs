@@ -5,10 +5,13 @@ use std::path::PathBuf;
 
 use clap::ValueEnum;
 use clap::builder::{PossibleValue, PossibleValuesParser};
+use hrx_tools::terminal;
 
 use crate::build;
-use crate::cache::Cache;
+use crate::disk::cache::Cache;
+use crate::inputs::open_recipe;
 use crate::recipe::Project;
+use crate::recipe::format::Source;
 use crate::sandbox::EngineKind;
 
 #[derive(clap::Args)]
@@ -35,7 +38,9 @@ pub struct RecipeArgs {
 impl RecipeArgs {
     pub fn open(&self) -> crate::Result<(Project, Cache)> {
         let cache = self.store.cache()?;
-        Ok((Project::open(&self.recipe, &cache)?, cache))
+        let project = open_recipe(&self.recipe, &cache)?;
+        project.recipe.sources.iter().flat_map(Source::version_warnings).for_each(terminal::warn);
+        Ok((project, cache))
     }
 }
 

@@ -4,16 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use hrx::exec::capability::{self, Cell, Table};
-use hrx::internal::terminal::{self, NOTHING_CHECKED, Outcome};
+use hrx_exec::api::capability::{self, Cell, Table};
+use hrx_tools::terminal::{self, NOTHING_CHECKED, Outcome};
 
-use crate::probe::{self, Probes};
-use crate::{files, subject};
+use crate::disk::files;
+use crate::probe::{self, Probes, subject};
 
 /// Compile one small kernel for each feature and target, and write the stage's capability table
 ///
-/// `build` does this too. Exits 1 if a waiver's cell is no longer negative, or if the corpus needs
-/// a negative that has no waiver; and 3 if nothing could be measured.
+/// `build` does this too. Exits 1 if a kernel of the corpus needs a feature that cannot be compiled
+/// and no waiver excuses that, or if a waiver excuses a feature that now compiles. Exits 3 if nothing
+/// could be measured.
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  hrx-bundle probe stage\n  hrx-bundle probe \"$(hrx path)\" --check"
@@ -36,7 +37,8 @@ pub struct WorkerArgs {
 }
 
 pub fn work(args: WorkerArgs) -> Outcome {
-    probe::worker::run(&args.stage, &args.journal)?;
+    // The command that started this one quotes the message, and adds a hint of its own.
+    probe::worker::run(&args.stage, &args.journal).map_err(|error| error.message())?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -3,24 +3,29 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use hrx::PublicKey;
-use hrx::internal::terminal::{self, NOTHING_CHECKED, Outcome};
+use hrx_install::PublicKey;
+use hrx_tools::terminal::{self, NOTHING_CHECKED, Outcome};
 
 use super::options::{EngineArgs, StoreArgs};
-use crate::cache::Cache;
+use crate::disk::cache::Cache;
+use crate::disk::files;
+use crate::inputs::open_recipe;
+use crate::probe::subject;
 use crate::qualify::analysis::{Analysis, Status};
 use crate::qualify::measure::{Bench, Choices};
 use crate::qualify::record::{Record, Role};
 use crate::qualify::variants::Variants;
-use crate::qualify::{report, required, retire};
-use crate::recipe::Project;
-use crate::{files, subject};
+use crate::qualify::{report, required};
+use crate::recipe::{Project, builtin, series_file};
+
+/// The exit status of a usage error, as clap gives it.
+const USAGE: u8 = 2;
 
 /// Time a corpus through two bundles' compilers, or judge each of a recipe's patches
 ///
 /// Given a recipe's file, it moves each optional patch that shows no gain to retired/. Exits 1 on a
 /// wrong answer or a regression, or if a patch that should go is still in its series; and 3 if
-/// nothing was measured or the control voids the run.
+/// nothing was measured or if timing the baseline against itself shows too much noise or bias.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  hrx-bundle qualify old-stage new-stage\n  \
     hrx-bundle qualify recipe.toml --out results\n  hrx-bundle qualify --from results/pairs.json")]
@@ -60,6 +65,17 @@ pub struct Args {
     json: bool,
 }
 
+impl Args {
+    /// Whether the only argument is a baseline. A stage also carries a recipe, but taking it for one
+    /// would start a build, unless a flag that only suits recipes says that this is meant.
+    fn lacks_candidate(&self, first: &Path) -> bool {
+        let is_builtin = builtin::names().any(|name| first.as_os_str() == name);
+        let is_manifest = first.extension().is_some_and(|end| end.eq_ignore_ascii_case("json"));
+        let wants_recipe = self.built.is_some() || self.no_retire || self.optional_only;
+        (first.is_dir() || is_manifest) && !is_builtin && !wants_recipe
+    }
+}
+
 #[derive(clap::Args)]
 pub struct CaseArgs {
     stage: PathBuf,
@@ -76,7 +92,9 @@ struct Scratch(tempfile::TempDir);
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        _ = files::remove(self.0.path());
+        if let Err(error) = files::remove(self.0.path()) {
+            log::debug!("{}", error.message());
+        }
     }
 }
 
@@ -85,6 +103,13 @@ pub fn run(args: Args) -> Outcome {
     let mut series = None;
     match (&args.first, &args.candidate, &args.from) {
         (Some(baseline), Some(candidate), _) => bundles(&args, [baseline, candidate], &mut record)?,
+        (Some(bundle), None, _) if args.lacks_candidate(bundle) => {
+            terminal::error(format_args!(
+                "{} is a stage or a release, and there is no candidate to compare it with\nhint: run `hrx-bundle qualify BASELINE CANDIDATE`; to judge patches, name a recipe's file",
+                bundle.display()
+            ));
+            return Ok(ExitCode::from(USAGE));
+        }
         (Some(recipe), None, _) => {
             let cache = args.store.cache()?;
             if !patches(&args, recipe, &cache, &mut record)? {
@@ -93,7 +118,7 @@ pub fn run(args: Args) -> Outcome {
             }
             // Only a checkout's series are the user's to change, and only on the whole evidence.
             if recipe.is_file() && !args.no_retire && record.only.is_empty() {
-                series = Some(Project::open(recipe, &cache)?);
+                series = Some(open_recipe(recipe, &cache)?);
             }
         }
         (None, _, from) => {
@@ -194,7 +219,7 @@ fn retire_dropped(project: &Project, record: &Record, analysis: &Analysis) -> cr
             let component = project.recipe.components.iter().find(|it| *it.name == patch.component);
             let Some(directory) = component.and_then(|it| it.patches.as_ref()) else { continue };
             let directory = files::parent(&project.path).join(directory);
-            retire::retire(
+            series_file::retire(
                 &directory,
                 &patch.file,
                 &format!("On {device}, {}.", judgement.reason),

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use hrx::internal::terminal::{self, NOTHING_CHECKED, Outcome};
+use hrx_tools::terminal::{self, NOTHING_CHECKED, Outcome};
 
 use super::options::{EngineArgs, StoreArgs};
-use crate::diff::{self, Side};
-use crate::rebuild::{Origin, Verdict, carries_recipe, rebuild, verdict};
+use crate::release::diff::{self, Side};
+use crate::release::rebuild::{Origin, Verdict, carries_recipe, rebuild, verdict};
 use crate::release::{Release, ReleaseError};
 
 /// Build a release again, and say whether the bytes match
@@ -49,7 +49,7 @@ pub fn run(args: Args) -> Outcome {
         ));
         return Ok(ExitCode::from(NOTHING_CHECKED));
     }
-    let home = crate::files::parent(&release.path).canonicalize().ok();
+    let home = crate::disk::files::parent(&release.path).canonicalize().ok();
     if let Some(out) =
         args.out.as_ref().filter(|out| home.is_some() && out.canonicalize().ok() == home)
     {

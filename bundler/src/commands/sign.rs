@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use hrx::internal::terminal::{self, Outcome};
+use hrx_tools::terminal::{self, Outcome};
 
 /// Sign a manifest with a minisign key, and print the signature's path
 ///
@@ -21,6 +21,6 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    terminal::out(crate::keys::sign(&args.manifest, &args.secret)?.display());
+    terminal::out(crate::release::keys::sign(&args.manifest, &args.secret)?.display());
     Ok(ExitCode::SUCCESS)
 }

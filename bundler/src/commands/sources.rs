@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use hrx::internal::terminal::{self, Outcome};
+use hrx_tools::terminal::{self, Outcome};
 
 use super::options::RecipeArgs;
 use crate::evidence;

@@ -11,15 +11,16 @@ use std::collections::BTreeMap;
 use std::io::BufWriter;
 use std::path::{Path, PathBuf};
 
-use hrx::internal::terminal;
+use hrx_tools::terminal;
 use serde_json::Value;
 
-use crate::cache::Cache;
-use crate::inputs::Store;
+use crate::disk::cache::Cache;
+use crate::disk::files;
+use crate::disk::store::Store;
+use crate::disk::tree::{Node, Tree};
+use crate::inputs::sources;
 use crate::recipe::text::Name;
 use crate::recipe::{LICENSES, Locked};
-use crate::tree::{Node, Tree};
-use crate::{files, sources};
 
 /// Where a source archive keeps its input store.
 pub const ARCHIVED_STORE: &str = "inputs";
@@ -77,7 +78,7 @@ pub fn source_archive(locked: &Locked, cache: &Cache, directory: &Path) -> crate
     locked.fetch(&cache.store, |input| !cache.store.has(input.sha256))?;
     let mut tree = locked.carried(|_| true);
     for input in locked.inputs() {
-        let node = Node::stored(cache.store.verified(&input)?, input.sha256);
+        let node = Node::stored(input.verified(&cache.store)?, input.sha256);
         tree.insert(format!("{ARCHIVED_STORE}/{}", Store::place(input.sha256)), node);
     }
     let (recipe, machine) = (&locked.project.recipe, locked.project.image.architecture.machine());
@@ -114,8 +115,9 @@ fn package_purl(locked: &Locked, package: &crate::recipe::lock::Package) -> Stri
 }
 
 fn source_purl(source: &crate::recipe::format::Source) -> String {
-    match source.address() {
-        Some(crate::recipe::format::Address::Crate(name)) => {
+    match (&source.purl, source.address()) {
+        (Some(stated), _) => stated.to_string(),
+        (None, Some(crate::recipe::format::Address::Crate(name))) => {
             format!("pkg:cargo/{}", name.replace('+', "%2B"))
         }
         _ => purl("generic", &source.name, source.version.as_deref()),

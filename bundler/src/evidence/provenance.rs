@@ -6,10 +6,9 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::{package_purl, source_purl};
-use crate::inputs::registry::Reference;
+use crate::disk::tree::{Node, Tree};
 use crate::recipe::format::Address;
 use crate::recipe::{CARRIED, Local, Locked, carried_patch};
-use crate::tree::{Node, Tree};
 
 /// Where a bundle carries it.
 pub const PATH: &str = "share/hrx/provenance.intoto.json";
@@ -62,7 +61,7 @@ fn dependencies(locked: &Locked) -> Vec<Value> {
         }));
     }
     if let Some(base) = &locked.image_lock.base {
-        let reference = Reference::of(&base.image);
+        let reference = base.image.reference();
         list.push(json!({ "name": "base image", "uri": format!("oci://{}", reference.name()), "digest": { "sha256": reference.digest() } }));
     }
     list.extend(locked.image_lock.packages.iter().map(|package| {
@@ -73,9 +72,10 @@ fn dependencies(locked: &Locked) -> Vec<Value> {
 
 /// The statement of the bundle at `root`, or null if it has none that can be read.
 fn read(root: &Path) -> Value {
-    let path = crate::archive::resolve(root, Path::new(PATH)).ok().filter(|path| path.is_file());
+    let path =
+        crate::disk::archive::resolve(root, Path::new(PATH)).ok().filter(|path| path.is_file());
     path.and_then(|path| {
-        hrx::internal::read_limited(&path, "a provenance statement", 64 << 20).ok()
+        hrx_install::files::read_limited(&path, "a provenance statement", 64 << 20).ok()
     })
     .and_then(|bytes| serde_json::from_slice(&bytes).ok())
     .unwrap_or_default()

@@ -2,15 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hrx::Digest;
+use hrx_install::Digest;
 use serde_json::{Value, json};
 
 use super::{package_purl, source_purl};
-use crate::inputs::registry::Reference;
+use crate::disk::tree::Tree;
 use crate::recipe::format::{Address, Component, Source};
 use crate::recipe::text::Name;
 use crate::recipe::{Local, Locked, Project, carried_patch};
-use crate::tree::Tree;
 
 /// Where a bundle carries it.
 pub const PATH: &str = "share/hrx/sbom.cdx.json";
@@ -105,6 +104,7 @@ fn source(locked: &Locked, source: &Source) -> Value {
         "name": source.name,
         "version": source.version,
         "purl": source_purl(source),
+        "cpe": source.cpe,
         "hashes": (!directory).then(|| hashes(locked.source_digest(&source.name))),
         "licenses": [{ "expression": project.license(source) }],
         "externalReferences": (!links.is_empty()).then_some(links),
@@ -114,7 +114,7 @@ fn source(locked: &Locked, source: &Source) -> Value {
 
 fn toolchain(locked: &Locked) -> Vec<Value> {
     let base = locked.image_lock.base.iter().map(|base| {
-        let reference = Reference::of(&base.image);
+        let reference = base.image.reference();
         json!({ "type": "container", "name": reference.name(), "hashes": reference.digest().map(hashes) })
     });
     let packages = locked.image_lock.packages.iter().map(|package| {

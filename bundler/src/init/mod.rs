@@ -6,17 +6,18 @@ mod system;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use hrx::internal::{IoContext, terminal};
+use hrx_install::error::IoContext;
+use hrx_tools::terminal;
 use semver::Version;
 
 use self::system::System;
-use crate::cache::Cache;
-use crate::inputs::{self, Fetcher, Store};
+use crate::disk::cache::Cache;
+use crate::disk::{archive, files};
+use crate::inputs::{self, Fetcher};
 use crate::recipe::format::{Address, Image};
 use crate::recipe::lock::ImageLock;
 use crate::recipe::text::{FormError, License, Name};
 use crate::recipe::{Project, builtin};
-use crate::{archive, files};
 
 /// The directory that gets everything but the workflow. The templates name it too.
 const HOME: &str = "bundle";
@@ -35,6 +36,8 @@ pub enum InitError {
     #[error("cannot make a bundle's name of {0:?}\nhint: give one with --name")]
     NoName(String),
 }
+
+impl crate::error::UserError for InitError {}
 
 /// What the user may state.
 #[derive(clap::Args)]
@@ -83,18 +86,23 @@ pub fn init(directory: &Path, options: Options, cache: &Cache) -> crate::Result<
     let system = (options.system.or_else(|| System::of(&source.root)))
         .ok_or_else(|| InitError::NoSystem(source.label.clone()))?;
     let (guessed_name, guessed_version) = guess::from_label(&source.label);
-    let name = match options.name {
-        Some(name) => name,
-        None => checked(&guessed_name).map_err(|_| InitError::NoName(source.label))?,
-    };
-    let version = (options.version.or(guessed_version))
-        .or_else(|| guess::from_project(&source.root))
+    let upstream: Option<Name> = checked(&guessed_name).ok();
+    let name = options.name.or(upstream.clone()).ok_or(InitError::NoName(source.label))?;
+    let upstream_version = guessed_version.or_else(|| guess::from_project(&source.root));
+    let version = (options.version.clone())
+        .or_else(|| guess::semver(upstream_version.as_deref()?))
         .unwrap_or(Version::new(0, 1, 0));
+    // A publisher's own project has the bundle's version, unless it states one.
+    let own_version = options.source.is_none().then(|| version.to_string());
+    let version_key = upstream_version.or(own_version).map(|it| format!("version = \"{it}\"\n"));
 
     // The source's keys go in last, so that nothing in an address is taken for a blank.
     let recipe = include_str!("recipe.toml.in")
         .replace("@NAME@", &name)
         .replace("@VERSION@", &version.to_string())
+        .replace("@UPSTREAM@", upstream.as_ref().unwrap_or(&name))
+        .replace("@UPSTREAM_VERSION@", &version_key.unwrap_or_default())
+        .replace("@SEARCH_PATH@", system.search_path())
         .replace("@LICENSE@", &options.license)
         .replace("@STEPS@", system.steps())
         .replace("@SOURCE@", &source.keys);
@@ -113,7 +121,7 @@ pub fn init(directory: &Path, options: Options, cache: &Cache) -> crate::Result<
         files::write(&new.join(&schema), builtin::file(&format!("manifests/{schema}")))?;
     }
     if options.source.is_some() {
-        inputs::pin(&Project::open(&new.join("recipe.toml"), cache)?, cache, false)?;
+        inputs::pin(&Project::open(&new.join("recipe.toml"))?, cache, false)?;
     }
     files::write(&workflow, include_str!("workflow.yml.in").replace("@NAME@", &name).as_bytes())?;
     fs::rename(&new, &home).doing("create", &home)?;
@@ -151,7 +159,7 @@ impl Source {
         let sha256 =
             Fetcher::new(&cache.store, &image, &lock.snapshot).fetch_unpinned(&label, address)?;
         terminal::note(format_args!("Pinned {label} at sha256 {sha256}"));
-        let file = cache.store.root().join(Store::place(sha256));
+        let file = cache.store.path(sha256);
         archive::unpack_source(&file, &label, &root, None)?;
         let origin = toml::to_string(address).expect("an address is one string");
         Ok(Self { label, root, keys: format!("{origin}sha256 = \"{sha256}\"") })

@@ -32,6 +32,17 @@ impl System {
         }
     }
 
+    /// The variable that gives what it links a search path relative to itself, as a TOML key.
+    pub fn search_path(self) -> &'static str {
+        match self {
+            // The linker reads this itself, so no Makefile or shell gets to expand the dollars.
+            Self::CMake | Self::Make => "LD_RUN_PATH = '$ORIGIN:$ORIGIN/../lib'",
+            // Meson passes a search path of its own, which would override that variable. On
+            // installing it removes its own, and the last slash keeps ours from being taken for it.
+            Self::Meson => "LDFLAGS = '-Wl,-rpath,$ORIGIN/../lib/'",
+        }
+    }
+
     /// The steps that install the project under `../root/usr`, as items of a TOML array.
     pub fn steps(self) -> &'static str {
         match self {

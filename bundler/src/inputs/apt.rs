@@ -8,13 +8,13 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use deb822_fast::{Deb822, Paragraph};
-use hrx::internal::IoContext;
+use hrx_install::error::IoContext;
 use jiff::civil::DateTime;
 
 use super::error::{Failure, InputError};
 use super::mirrors::Mirror;
 use super::output_of;
-use crate::files;
+use crate::disk::files;
 use crate::recipe::format::Image;
 use crate::recipe::lock::Package;
 use crate::recipe::text::Name;
@@ -140,11 +140,13 @@ impl Apt<'_> {
             apt.arg("-o").arg(format!("Dir::Etc::{setting}=/dev/null"));
         }
         // Hooks would refresh the machine's own databases; "#clear" is allowed only in a file.
+        // A variant such as amd64v3 would pin packages that older processors cannot run.
         let (settings, architecture) =
             (self.directory.join("apt.conf"), self.image.architecture.name());
         let text = format!(
             "#clear APT::Update::Pre-Invoke;\n#clear APT::Update::Post-Invoke;\n#clear APT::Update::Post-Invoke-Success;\n\
              #clear APT::Architectures;\nAPT::Architecture \"{architecture}\";\nAPT::Architectures {{ \"{architecture}\"; }};\n\
+             #clear APT::Architecture-Variants;\nAPT::Architecture-Variants \"\";\n\
              APT::Default-Release \"\";\nAPT::Install-Suggests \"false\";\nAPT::Cmd::Pattern-Only \"true\";\n\
              APT::Get::Always-Include-Phased-Updates \"true\";\nAPT::Sandbox::User \"root\";\n\
              Acquire::GzipIndexes \"false\";\nDir::Cache::pkgcache \"pkgcache.bin\";\nDir::Cache::srcpkgcache \"\";\n"

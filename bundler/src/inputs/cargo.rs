@@ -3,7 +3,7 @@
 use std::env;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::error::Failure;
@@ -21,12 +21,30 @@ fn cached(name: &Crate) -> Option<PathBuf> {
         .find(|path| path.is_file())
 }
 
+/// The files of settings that cargo would read in this directory, the nearest last.
+fn settings() -> Vec<PathBuf> {
+    let here = env::current_dir().unwrap_or_default();
+    let file = |directory: &Path| {
+        let names = [".cargo/config", ".cargo/config.toml"];
+        names.into_iter().map(|name| directory.join(name)).find(|path| path.is_file())
+    };
+    let mut files: Vec<_> = here.ancestors().filter_map(file).collect();
+    files.reverse();
+    files
+}
+
 /// Copies the crate's archive into `out`.
 pub fn download(name: &Crate, out: &mut dyn Write) -> Result<(), Failure> {
     if cached(name).is_none() {
         // `cargo info` downloads one crate and none of its dependencies. It runs away from any
-        // workspace, whose own packages it would otherwise prefer.
-        output_of("cargo", Command::new("cargo").args(["info", "--quiet", name]).current_dir("/"))?;
+        // workspace, whose own packages it would otherwise prefer. Where a mirror replaces the
+        // registry, it wants to be told which is meant, and then asks the mirror.
+        let mut cargo = Command::new("cargo");
+        cargo.args(["info", "--quiet", "--registry", "crates-io", name]).current_dir("/");
+        for file in settings() {
+            cargo.arg("--config").arg(file);
+        }
+        output_of("cargo", &mut cargo)?;
     }
     io::copy(&mut File::open(cached(name).ok_or(Failure::NotCached)?)?, out)?;
     Ok(())

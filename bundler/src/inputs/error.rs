@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use hrx::Digest;
+use hrx_install::Digest;
 
 /// An input that cannot be had.
 #[derive(Debug, thiserror::Error)]
@@ -42,30 +42,33 @@ pub enum InputError {
     NoPlatform { image: String, architecture: &'static str },
 }
 
+impl crate::error::UserError for InputError {}
+
 /// Why one place did not give an input.
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
     #[error("wrong digest\n    expected {expected}\n    actual   {actual}")]
     Digest { expected: Digest, actual: Digest },
     #[error(transparent)]
-    Download(#[from] hrx::Error),
+    Download(#[from] hrx_install::Error),
     #[error("{program} said: {output}")]
     Program { program: &'static str, output: String },
-    #[error("cargo did not leave it in its cache")]
+    #[error(
+        "cargo did not leave it in its cache; a vendored directory has no .crate files, so give the source a `url`"
+    )]
     NotCached,
-    #[error("{}", causes(.0))]
-    Registry(#[from] reqwest::Error),
-    #[error("the answer is not what a registry sends: {0}")]
-    Json(#[from] serde_json::Error),
-    #[error("the answer is larger than {0} bytes")]
-    TooLarge(u64),
     #[error(transparent)]
     Io(#[from] std::io::Error),
 }
 
-fn causes(error: &dyn std::error::Error) -> String {
-    let chain = std::iter::successors(Some(error), |error| error.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+impl Failure {
+    /// What went wrong, without advice that suits only `hrx prepare`.
+    pub fn message(&self) -> String {
+        match self {
+            Self::Download(error) => error.message(),
+            other => other.to_string(),
+        }
+    }
 }
 
 /// Each place that was tried, and why it failed.
@@ -84,8 +87,8 @@ impl Attempts {
 
 impl fmt::Display for Attempts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|(place, failure)| {
-            write!(f, "\n  from {place}: {}", crate::words::without_hint(failure))
-        })
+        self.0
+            .iter()
+            .try_for_each(|(place, failure)| write!(f, "\n  from {place}: {}", failure.message()))
     }
 }

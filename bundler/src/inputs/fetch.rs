@@ -3,14 +3,14 @@
 use std::sync::{Mutex, OnceLock};
 use std::thread;
 
-use hrx::Digest;
-use hrx::internal::terminal;
+use hrx_install::Digest;
+use hrx_tools::terminal;
 use indicatif::ProgressBar;
 
 use super::error::{Attempts, Failure, InputError};
 use super::mirrors::{self, Mirror, MirrorKind};
-use super::registry::Reference;
-use super::{Input, Origin, Store, cargo, without_login};
+use super::{Input, Origin, cargo, store, without_login};
+use crate::disk::store::Store;
 use crate::recipe::format::{Address, Image};
 
 const PARALLEL_DOWNLOADS: usize = 6;
@@ -34,7 +34,7 @@ impl<'a> Fetcher<'a> {
     /// Downloads `inputs`, several at a time, and stops at the first that cannot be had.
     pub fn fetch_all(&self, mut inputs: Vec<&Input>) -> crate::Result<()> {
         let Some(first) = inputs.first() else { return Ok(()) };
-        if hrx::Settings::from_env()?.is_offline() {
+        if hrx_install::Settings::from_env()?.is_offline() {
             let store = self.store.root().to_owned();
             return Err(InputError::Offline {
                 name: first.name.clone(),
@@ -46,7 +46,7 @@ impl<'a> Fetcher<'a> {
         // The largest go first, so that none is left running alone at the end.
         inputs.sort_by_key(|input| input.size.unwrap_or(MAX_SIZE));
         let known: u64 = inputs.iter().filter_map(|input| input.size).sum();
-        terminal::note(format!("Fetching {}", crate::words::count(inputs.len(), "input")));
+        terminal::note(format!("Fetching {}", hrx_tools::words::count(inputs.len(), "input")));
         let progress =
             if known > 0 { terminal::bar("Fetching", known) } else { ProgressBar::hidden() };
         let (queue, failure) = (Mutex::new(inputs), OnceLock::new());
@@ -96,14 +96,16 @@ impl<'a> Fetcher<'a> {
         let mut attempts = Attempts::default();
         let mut attempt =
             |place: String, fill: &dyn Fn(&mut dyn std::io::Write) -> Result<(), Failure>| {
-                self.store
-                    .add(expected, progress, fill)
+                store::add(self.store, expected, progress, fill)
+                    .inspect_err(|failure| {
+                        log::debug!("cannot fetch {name} from {place}: {}", failure.message())
+                    })
                     .map_err(|failure| attempts.0.push((place, failure)))
                     .ok()
             };
         let found = match origin {
             Origin::Address(Address::Url(url)) => attempt(without_login(url), &|out| {
-                hrx::internal::download(url, limit, out)?;
+                hrx_install::fetch::download(url, limit, out)?;
                 Ok(())
             }),
             Origin::Address(Address::Crate(name)) => {
@@ -113,7 +115,7 @@ impl<'a> Fetcher<'a> {
                 attempt(mirror.to_string(), &|out| mirror.download(path, limit, out))
             }),
             Origin::Layer(image, layer) => {
-                let reference = Reference::of(image);
+                let reference = image.reference();
                 attempt(without_login(&reference.server()), &|out| {
                     reference.download(*layer, limit, out)
                 })

@@ -62,7 +62,9 @@ fn apt_sources(image: &Image) -> Vec<String> {
     let targets = |options: &[&str]| {
         let mut apt = Command::new("apt-get");
         apt.args(["indextargets", "--format", "$(REPO_URI)\t$(RELEASE)\t$(ORIGIN)"]).args(options);
-        output_of("apt-get", &mut apt).unwrap_or_default()
+        output_of("apt-get", &mut apt)
+            .inspect_err(|failure| log::debug!("apt names no mirror: {}", failure.message()))
+            .unwrap_or_default()
     };
     // Origins are known only after `apt-get update`, and sources that it has not read are left out.
     select(&(targets(&[]) + &targets(&["--no-release-info"])), image)
@@ -87,13 +89,15 @@ fn select(targets: &str, image: &Image) -> Vec<String> {
 impl Mirror {
     /// Copies the file at `pool` into `out`.
     pub fn download(&self, pool: &str, limit: u64, out: &mut dyn Write) -> Result<(), Failure> {
+        // Amazon S3 reads a plus sign in a path as a space.
+        let pool = if self.uri.contains(':') { pool.replace('+', "%2b") } else { pool.to_owned() };
+        let uri = format!("{}/{pool}", self.uri);
         if self.kind != MirrorKind::Apt || !Path::new(APT_HELPER).exists() {
-            hrx::internal::download(&format!("{}/{pool}", self.uri), limit, out)?;
+            hrx_install::fetch::download(&uri, limit, out)?;
             return Ok(());
         }
-        let scratch = crate::files::temporary_dir(&env::temp_dir(), "hrx-bundle-")?;
-        let (uri, file) =
-            (format!("{}/{}", self.uri, pool.replace('+', "%2b")), scratch.path().join("download"));
+        let scratch = crate::disk::files::temporary_dir(&env::temp_dir(), "hrx-bundle-")?;
+        let file = scratch.path().join("download");
         output_of("apt", Command::new(APT_HELPER).args(["-qq", "download-file", &uri]).arg(&file))?;
         io::copy(&mut File::open(file)?, out)?;
         Ok(())

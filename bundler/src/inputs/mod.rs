@@ -3,23 +3,27 @@
 //! This is the only part of a build that uses the network.
 
 mod apt;
+mod builtin;
 mod cargo;
 mod error;
 mod fetch;
+pub mod image;
 mod mirrors;
 mod pin;
-pub mod registry;
+mod registry;
+pub mod sources;
 mod store;
 
 use std::process::{Command, Stdio};
 
-use hrx::Digest;
+use hrx_install::Digest;
+pub use hrx_install::location::redact as without_login;
 
+pub use self::builtin::open_recipe;
 use self::error::Failure;
-pub use self::error::InputError;
 pub use self::fetch::Fetcher;
 pub use self::pin::{pin, require_network};
-pub use self::store::Store;
+use crate::disk::store::Store;
 use crate::recipe::Locked;
 use crate::recipe::format::Address;
 use crate::recipe::lock::BasePin;
@@ -105,23 +109,4 @@ fn output_of(program: &'static str, command: &mut Command) -> Result<String, Fai
         .filter(|line| !line.is_empty() && !line.starts_with("W: Download is performed"));
     let redact = |line: &str| line.split(' ').map(without_login).collect::<Vec<_>>().join(" ");
     Err(Failure::Program { program, output: lines.map(redact).collect::<Vec<_>>().join("\n    ") })
-}
-
-/// An address as it may be shown: with no login and no query.
-pub fn without_login(address: &str) -> String {
-    let Some((scheme, rest)) = address.split_once("://") else { return address.to_owned() };
-    let rest = rest.split('?').next().unwrap_or(rest);
-    let host = rest[..rest.find('/').unwrap_or(rest.len())].rfind('@').map_or(0, |at| at + 1);
-    format!("{scheme}://{}", &rest[host..])
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn logins_and_queries_are_not_shown() {
-        assert_eq!(
-            super::without_login("https://me:p@ss@a.example/b@c?token=1"),
-            "https://a.example/b@c"
-        );
-    }
 }

@@ -4,16 +4,16 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use hrx::internal::terminal;
+use hrx_tools::terminal;
 
 use super::apt::{Apt, SNAPSHOT_TIME};
 use super::error::InputError;
-use super::{Fetcher, layers, mirrors, registry};
-use crate::archive::{self, Destination};
-use crate::cache::Cache;
+use super::{Fetcher, image, layers, mirrors, registry};
+use crate::disk::archive::{self, Destination};
+use crate::disk::cache::Cache;
+use crate::disk::files;
 use crate::recipe::Project;
 use crate::recipe::lock::{self, ImageLock, RecipeLock, SourcePin};
-use crate::{files, image};
 
 /// Brings a project's two locks up to date, and returns those that changed.
 ///
@@ -59,7 +59,7 @@ pub fn pin(project: &Project, cache: &Cache, update: bool) -> crate::Result<Vec<
 }
 
 pub fn require_network(what: String) -> crate::Result<()> {
-    if hrx::Settings::from_env()?.is_offline() {
+    if hrx_install::Settings::from_env()?.is_offline() {
         Err(InputError::LockOffline { what }.into())
     } else {
         Ok(())
@@ -79,7 +79,7 @@ fn pin_image(
         image.base.as_ref().map(|base| registry::resolve(base, image.architecture)).transpose()?;
     let layers = layers(base.as_ref());
     fetcher
-        .fetch_all(layers.iter().filter(|layer| cache.store.verified(layer).is_err()).collect())?;
+        .fetch_all(layers.iter().filter(|layer| layer.verified(&cache.store).is_err()).collect())?;
     image::unpack_layers(&layers, cache, &Destination::new(&root, None)?)?;
     let in_base = |path: &Path| archive::resolve(&root, path).ok();
 
@@ -114,7 +114,10 @@ fn pin_image(
                 let (snapshot, packages) = (apt.snapshot_time()?, apt.resolve()?);
                 return Ok(ImageLock { definition: image.definition(), snapshot, base, packages });
             }
-            Err(error) => failure = failure.or(Some(error)),
+            Err(error) => {
+                log::debug!("passing over {mirror}: {error}");
+                failure = failure.or(Some(error));
+            }
         }
     }
     Err(failure.unwrap_or_else(|| {

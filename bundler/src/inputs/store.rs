@@ -1,21 +1,17 @@
-//! The input store: files named by their SHA-256, and nothing else, so that any copy of it serves.
+//! Puts inputs into the store and takes them out, checking their digests both ways.
 
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use hrx::Digest;
-use hrx::internal::{Hasher, IoContext};
+use hrx_install::Digest;
+use hrx_install::digest::Hasher;
+use hrx_install::error::IoContext;
 use indicatif::ProgressBar;
 
 use super::Input;
 use super::error::{Failure, InputError};
-use crate::files;
-
-/// A directory of inputs.
-#[derive(Clone)]
-pub struct Store {
-    root: PathBuf,
-}
+use crate::disk::files;
+use crate::disk::store::Store;
 
 /// Receives a download, hashing and counting it.
 struct Sink<'a> {
@@ -39,62 +35,42 @@ impl Write for Sink<'_> {
     }
 }
 
-impl Store {
-    /// The store at `root`, which need not exist yet.
-    pub fn new(root: PathBuf) -> Self {
-        Self { root }
-    }
-
-    /// The store's directory.
-    pub fn root(&self) -> &Path {
-        &self.root
-    }
-
-    /// Where a file with this digest belongs, relative to any store.
-    pub fn place(digest: Digest) -> String {
-        format!("sha256/{digest}")
-    }
-
-    /// Whether a file is there under this digest. Its content is not looked at.
-    pub fn has(&self, digest: Digest) -> bool {
-        self.root.join(Self::place(digest)).is_file()
-    }
-
-    /// The path of an input, once its content has been checked.
-    pub fn verified(&self, input: &Input) -> crate::Result<PathBuf> {
-        let path = self.root.join(Self::place(input.sha256));
-        let actual = hrx::internal::hash_file(&path)?;
-        if actual != input.sha256 {
+impl Input {
+    /// The path of this input in `store`, once its content has been checked.
+    pub fn verified(&self, store: &Store) -> crate::Result<PathBuf> {
+        let path = store.path(self.sha256);
+        let actual = hrx_install::digest::hash_file(&path)?;
+        if actual != self.sha256 {
             return Err(InputError::Damaged {
-                name: input.name.clone(),
+                name: self.name.clone(),
                 path,
-                expected: input.sha256,
+                expected: self.sha256,
                 actual,
             }
             .into());
         }
         Ok(path)
     }
+}
 
-    /// Keeps what `fill` writes, unless its digest is not the `expected` one.
-    pub(super) fn add(
-        &self,
-        expected: Option<Digest>,
-        progress: &ProgressBar,
-        fill: impl FnOnce(&mut dyn Write) -> Result<(), Failure>,
-    ) -> Result<Digest, Failure> {
-        let mut file = files::temporary_file(&self.root.join("sha256"))?;
-        let mut sink = Sink { file: &mut file, hasher: Hasher::default(), written: 0, progress };
-        let filled = fill(&mut sink);
-        let (actual, written) = (sink.hasher.finish(), sink.written);
-        let checked = filled.and_then(|()| match expected {
-            Some(expected) if expected != actual => Err(Failure::Digest { expected, actual }),
-            _ => Ok(()),
-        });
-        checked.inspect_err(|_| progress.dec(written))?;
-        let path = self.root.join(Self::place(actual));
-        file.as_file().sync_data().doing("write", &path)?;
-        files::persist(file, &path)?;
-        Ok(actual)
-    }
+/// Keeps what `fill` writes, unless its digest is not the `expected` one.
+pub(super) fn add(
+    store: &Store,
+    expected: Option<Digest>,
+    progress: &ProgressBar,
+    fill: impl FnOnce(&mut dyn Write) -> Result<(), Failure>,
+) -> Result<Digest, Failure> {
+    let mut file = files::temporary_file(&store.root().join("sha256"))?;
+    let mut sink = Sink { file: &mut file, hasher: Hasher::default(), written: 0, progress };
+    let filled = fill(&mut sink);
+    let (actual, written) = (sink.hasher.finish(), sink.written);
+    let checked = filled.and_then(|()| match expected {
+        Some(expected) if expected != actual => Err(Failure::Digest { expected, actual }),
+        _ => Ok(()),
+    });
+    checked.inspect_err(|_| progress.dec(written))?;
+    let path = store.path(actual);
+    file.as_file().sync_data().doing("write", &path)?;
+    files::persist(file, &path)?;
+    Ok(actual)
 }

@@ -5,12 +5,15 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{Read, Write};
 use std::path::Path;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
-use hrx::Digest;
-use hrx::internal::{Hasher, IoContext, terminal};
-use hrx::manifest::layout::{self, Span};
-use hrx::manifest::{Archive, Compressor, Entry, Frame, Kind};
+use hrx_install::Digest;
+use hrx_install::digest::Hasher;
+use hrx_install::error::IoContext;
+use hrx_install::manifest::layout::{self, Span};
+use hrx_install::manifest::{Archive, Compressor, Entry, Frame, Kind};
+use hrx_install::sync::lock;
+use hrx_tools::terminal;
 
 use super::{Options, PackError, frames};
 
@@ -94,10 +97,6 @@ impl FrameWriter<'_> {
     }
 }
 
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// Writes the archive of `entries` into `file`, which errors call `name`, and sets their digests.
 pub fn write(
     stage: &Path,
@@ -136,8 +135,8 @@ pub fn write(
     let work = || -> Result<(), PackError> {
         let mut compressor = zstd::bulk::Compressor::new(options.level).doing("compress", name)?;
         let mut tar = Vec::new();
-        while locked(&failure).is_none() {
-            let Some(index) = locked(&reader).next(&mut tar)? else {
+        while lock(&failure).is_none() {
+            let Some(index) = lock(&reader).next(&mut tar)? else {
                 break;
             };
             let bytes = compressor.compress(&tar).doing("compress", name)?;
@@ -147,20 +146,19 @@ pub fn write(
                 sha256: Digest::of(&bytes),
             };
             bar.inc(frame.tar_size);
-            locked(&writer).add(index, frame, bytes).doing("write", name)?;
+            lock(&writer).add(index, frame, bytes).doing("write", name)?;
         }
         Ok(())
     };
     std::thread::scope(|scope| {
         for _ in 0..jobs {
-            scope
-                .spawn(|| work().unwrap_or_else(|error| _ = locked(&failure).get_or_insert(error)));
+            scope.spawn(|| work().unwrap_or_else(|error| _ = lock(&failure).get_or_insert(error)));
         }
     });
-    if let Some(error) = locked(&failure).take() {
+    if let Some(error) = lock(&failure).take() {
         return Err(error);
     }
-    let (reader, writer) = (locked(&reader), locked(&writer));
+    let (reader, writer) = (lock(&reader), lock(&writer));
     Ok(Archive {
         file: String::new(),
         size: writer.written.iter().map(|frame| frame.size).sum(),

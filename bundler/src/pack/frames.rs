@@ -1,7 +1,7 @@
 //! Where the tar is cut into frames. Only the entries' names and sizes decide.
 
-use hrx::manifest::Entry;
-use hrx::manifest::layout::{BLOCK, ENDING, Span};
+use hrx_install::manifest::Entry;
+use hrx_install::manifest::layout::{BLOCK, ENDING, Span};
 
 /// A large file is cut into equal frames of at most this size.
 const FRAME: u64 = 4 << 20;

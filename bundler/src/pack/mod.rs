@@ -8,12 +8,17 @@ use std::fs;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use hrx::internal::{IoContext, limits, replace, terminal};
-use hrx::manifest::{self, Manifest, Version};
-use hrx::{Digest, ManifestFault};
+use hrx_install::error::IoContext;
+use hrx_install::files::replace;
+use hrx_install::limits;
+use hrx_install::manifest::{self, Manifest, Version};
+use hrx_install::{Digest, ManifestFault};
+use hrx_tools::terminal;
 pub use scan::scan;
 
-use crate::audit::{AuditError, audit};
+use crate::recipe::text::Pattern;
+use crate::stage::audit::audit;
+use crate::stage::problem::AuditError;
 use crate::stage::{Description, StageError};
 
 pub const DEFAULT_LEVEL: i32 = 9;
@@ -21,7 +26,7 @@ pub const DEFAULT_LEVEL: i32 = 9;
 #[derive(Debug, thiserror::Error)]
 pub enum PackError {
     #[error(transparent)]
-    Runtime(#[from] hrx::Error),
+    Runtime(#[from] hrx_install::Error),
     #[error(transparent)]
     Audit(#[from] AuditError),
     #[error(transparent)]
@@ -44,11 +49,16 @@ pub enum PackError {
     OutInsideStage(PathBuf),
 }
 
+impl crate::error::UserError for PackError {}
+
+#[derive(Default)]
 pub struct Options {
     pub name: Option<String>,
     pub version: Option<Version>,
     pub level: i32,
     pub jobs: Option<NonZeroUsize>,
+    pub exclude: Vec<Pattern>,
+    pub plugins: Vec<Pattern>,
 }
 
 pub struct Packed {
@@ -75,7 +85,7 @@ pub fn pack(stage: &Path, out: &Path, options: &Options) -> Result<Packed, PackE
         .map_err(PackError::Name)?;
 
     let (path, archive) = (out.join(format!("{}.json", manifest.stem())), out.join(&file));
-    let scratch = crate::files::temporary_file(out)?;
+    let scratch = crate::disk::files::temporary_file(out)?;
     manifest.archive =
         archive::write(stage, &mut manifest.entries, (scratch.as_file(), &archive), options)?;
     manifest.archive.file = file;
@@ -97,7 +107,7 @@ pub fn pack(stage: &Path, out: &Path, options: &Options) -> Result<Packed, PackE
         ));
     }
     scratch.as_file().sync_all().doing("write", &archive)?;
-    let _whole = crate::interrupt::hold();
+    let _whole = crate::disk::interrupt::hold();
     scratch.persist(&archive).doing("create", &archive)?;
     replace(&path, &bytes)?;
     Ok(Packed { path, digest: Digest::of(&bytes), manifest })
@@ -105,7 +115,7 @@ pub fn pack(stage: &Path, out: &Path, options: &Options) -> Result<Packed, PackE
 
 /// The manifest of `stage`, without its files' digests and its archive.
 fn describe(stage: &Path, options: &Options) -> Result<Manifest, PackError> {
-    let entries = scan(stage)?;
+    let entries = scan(stage, &options.exclude)?;
     let description = Description::read(stage)?;
     let built = description.as_ref().map(|built| (built.name.clone(), built.version.clone()));
     let name = options.name.clone().or_else(|| Some(built.as_ref()?.0.clone()));
@@ -117,7 +127,19 @@ fn describe(stage: &Path, options: &Options) -> Result<Manifest, PackError> {
             built: format!("{name} {version}"),
         });
     }
-    let audit = audit(stage, &entries, description.as_ref())?;
+    let audit = audit(stage, &entries, description.as_ref(), &options.plugins)?;
+    if description.is_some() && !(options.exclude.is_empty() && options.plugins.is_empty()) {
+        terminal::warn(
+            "`rebuild` will not match this release, since its recipe knows nothing of --exclude and --plugin",
+        );
+    } else if description.is_none() && !audit.warnings.0.is_empty() {
+        // For a stage, `build` has said these.
+        terminal::warn(&audit.warnings);
+    }
+    for entry in entries.iter().filter(|entry| description.is_none() && entry.digest().is_some()) {
+        let path = stage.join(&entry.path);
+        crate::stage::pkgconfig::check(&entry.path, || std::fs::read(&path).doing("read", &path))?;
+    }
     Ok(Manifest {
         schema: manifest::SCHEMA,
         name: named.0,

@@ -4,19 +4,28 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use hrx::Digest;
-use hrx::internal::{IoContext, limits};
-use hrx::manifest::{Entry, Kind, check_entries};
+use hrx_install::Digest;
+use hrx_install::error::IoContext;
+use hrx_install::limits;
+use hrx_install::manifest::{Entry, Kind, check_entries};
 
 use super::PackError;
+use crate::recipe::text::Pattern;
 
-/// The checked, sorted entries of `stage`. Files are not read, so their digests are all zero.
-pub fn scan(stage: &Path) -> Result<Vec<Entry>, PackError> {
+/// The checked, sorted entries of `stage`, but for those that `exclude` covers. Files are not read,
+/// so their digests are all zero.
+pub fn scan(stage: &Path, exclude: &[Pattern]) -> Result<Vec<Entry>, PackError> {
     let (mut entries, mut unlisted) = (Vec::new(), vec![String::new()]);
+    let mut unused: Vec<&Pattern> = exclude.iter().collect();
     while let Some(prefix) = unlisted.pop().filter(|_| entries.len() <= limits::ITEMS) {
         let dir = stage.join(&prefix);
         for child in fs::read_dir(&dir).doing("list", &dir)? {
             let child = child.doing("list", &dir)?;
+            let inner = Path::new(&prefix).join(child.file_name());
+            if exclude.iter().any(|pattern| pattern.covers_name(&inner)) {
+                unused.retain(|pattern| !pattern.covers_name(&inner));
+                continue;
+            }
             let unpackable = |problem| PackError::Unpackable { path: child.path(), problem };
             let name =
                 child.file_name().into_string().map_err(|_| unpackable("its name is not UTF-8"))?;
@@ -36,7 +45,7 @@ pub fn scan(stage: &Path) -> Result<Vec<Entry>, PackError> {
                         .into_string()
                         .map_err(|_| unpackable("its target is not UTF-8"))?,
                 }
-            } else if meta.is_file() && crate::keys::is_secret(&child.path()) {
+            } else if meta.is_file() && crate::disk::secret_key::is_secret_key(&child.path()) {
                 return Err(unpackable("it is a secret key, which a release would publish"));
             } else if meta.is_file() {
                 // Only the owner's bit, which no umask in use takes away.
@@ -50,6 +59,12 @@ pub fn scan(stage: &Path) -> Result<Vec<Entry>, PackError> {
             };
             entries.push(Entry { path, kind });
         }
+    }
+    for pattern in unused {
+        hrx_tools::terminal::warn(format_args!(
+            "nothing in {} matches --exclude {pattern}",
+            stage.display()
+        ));
     }
     entries.sort_by(|a, b| a.path.cmp(&b.path));
     check_entries(&entries)

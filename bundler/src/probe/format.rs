@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use hrx::exec::{Request, Source, corpus};
+use hrx_exec::{Request, Source};
+use hrx_tools::corpus;
 use serde::Deserialize;
 
 use super::ProbeError;
@@ -82,7 +83,7 @@ impl Probes {
     }
 
     /// The request for a feature's kernel, or for the one that needs nothing.
-    pub fn request(&self, feature: Option<&Feature>, target: &str) -> hrx::exec::Result<Request> {
+    pub fn request(&self, feature: Option<&Feature>, target: &str) -> hrx_exec::Result<Request> {
         let own = feature.and_then(|feature| feature.source.as_ref());
         let shared = own.is_none().then_some(self);
         let source = Source::read(self.path.with_file_name(&**own.unwrap_or(&self.source)))?;

@@ -1,20 +1,22 @@
 //! Makes a stage's capability table, and holds its waivers and its corpus to it.
 
 mod format;
+pub mod subject;
 pub mod worker;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use hrx::exec::capability::{self, Cell, Feature, Table, Waiver};
-use hrx::exec::corpus::Corpus;
-use hrx::exec::{CompilerId, Error};
-use hrx::internal::{IoContext, hash_file};
+use hrx_exec::api::capability::{self, Cell, Feature, Table, Waiver};
+use hrx_exec::{CompilerId, Error};
+use hrx_install::digest::hash_file;
+use hrx_install::error::IoContext;
+use hrx_tools::corpus::Corpus;
 
 pub use self::format::Probes;
+use self::subject::SubjectError;
 use crate::stage::Description;
-use crate::subject::SubjectError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ProbeError {
@@ -30,6 +32,8 @@ pub enum ProbeError {
     Worker { output: String },
 }
 
+impl crate::error::UserError for ProbeError {}
+
 /// The ABI and digest of a stage's compiler, which is not loaded.
 pub fn compiler(stage: &Path) -> crate::Result<CompilerId> {
     let description =
@@ -37,7 +41,10 @@ pub fn compiler(stage: &Path) -> crate::Result<CompilerId> {
     let mut libraries = description.libraries.into_iter();
     let library = libraries.find(|library| library.role.as_deref() == Some("compiler"));
     let library = library.ok_or(ProbeError::NoCompiler)?;
-    Ok(CompilerId::new(library.abi.unwrap_or_default(), hash_file(&stage.join(library.path))?))
+    Ok(hrx_exec::artifact::compiler_id(
+        library.abi.unwrap_or_default(),
+        hash_file(&stage.join(library.path))?,
+    ))
 }
 
 /// Has `start` run workers until `journal` is complete. It gives what a worker that failed printed.
@@ -50,11 +57,9 @@ pub fn table(
     let compiler = compiler(stage)?;
     let mut noted = 0;
     while let Err(output) = start()? {
+        log::debug!("the process that probes the compiler failed: {}", output.trim_end());
         if std::mem::replace(&mut noted, worker::read(journal).len()) == noted {
-            return Err(ProbeError::Worker {
-                output: crate::words::without_hint(&output.trim_end()),
-            }
-            .into());
+            return Err(ProbeError::Worker { output: output.trim_end().to_owned() }.into());
         }
     }
     let mut cells = worker::read(journal);
@@ -82,7 +87,7 @@ pub fn table(
 
 /// Probes with this machine's own system libraries, outside any container.
 pub fn on_host(stage: &Path, probes: &Probes) -> crate::Result<Table> {
-    let scratch = crate::files::temporary_dir(&std::env::temp_dir(), "hrx-probe-")?;
+    let scratch = crate::disk::files::temporary_dir(&std::env::temp_dir(), "hrx-probe-")?;
     let (journal, program) = (scratch.path().join("journal"), own_program()?);
     table(stage, probes, &journal, || {
         let mut command = Command::new(&program);
@@ -94,7 +99,7 @@ pub fn on_host(stage: &Path, probes: &Probes) -> crate::Result<Table> {
 }
 
 /// The file of `hrx-bundle` itself.
-pub fn own_program() -> hrx::Result<PathBuf> {
+pub fn own_program() -> hrx_install::Result<PathBuf> {
     std::env::current_exe().doing("find", "/proc/self/exe".as_ref())
 }
 

@@ -7,12 +7,14 @@ use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
 
-use hrx::exec::capability::Cell;
-use hrx::exec::{Compiler, Error, Request, Severity};
-use hrx::internal::IoContext;
+use hrx_exec::api::capability::Cell;
+use hrx_exec::api::compile::CompilerExt;
+use hrx_exec::{Compiler, Error, Request, Severity};
+use hrx_install::error::IoContext;
+use hrx_tools::watchdog;
 
 use super::format::Probes;
-use crate::{subject, watchdog, words};
+use super::subject;
 
 /// The hidden command that the worker runs.
 pub const COMMAND: &str = "__probe";
@@ -80,9 +82,7 @@ fn compile(compiler: &Compiler, request: &Request) -> Cell {
                 None => unmeasured("the compiler gave neither code nor a reason"),
             }
         }
-        Err(error @ Error::Unsupported { .. }) => {
-            Cell::Unsupported { message: words::without_hint(&error) }
-        }
-        Err(error) => unmeasured(words::without_hint(&error)),
+        Err(error @ Error::Unsupported { .. }) => Cell::Unsupported { message: error.message() },
+        Err(error) => unmeasured(error.message()),
     }
 }

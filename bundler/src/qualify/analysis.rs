@@ -282,10 +282,11 @@ fn conclude(record: &Record, all: &[Judgement]) -> (Status, String) {
 
 #[cfg(test)]
 mod tests {
-    use hrx::Digest;
+    use hrx_install::Digest;
 
     use super::*;
-    use crate::qualify::statistics::{Pair, SplitMix};
+    use crate::qualify::statistics::Pair;
+    use hrx_tools::random::SplitMix;
 
     /// Timings with log-normal noise, a drift that both arms share, and a stall in one of fifty.
     fn series(random: &mut SplitMix, gain: f64, noise: f64) -> Vec<Pair> {

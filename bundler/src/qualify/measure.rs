@@ -3,17 +3,18 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use hrx::exec::corpus::{Case, Corpus, Problem};
-use hrx::exec::{
+use hrx_exec::api::compile::CompilerExt;
+use hrx_exec::{
     self, Artifact, Compiler, Device, DeviceInfo, Error, Graph, Grid, Selector, Stream,
 };
-use hrx::internal::terminal;
-use hrx::{Bundle, Digest};
+use hrx_install::bundle::BundleExt;
+use hrx_install::{Bundle, Digest};
+use hrx_tools::corpus::{Case, Corpus, Problem};
+use hrx_tools::terminal;
 
 use super::QualifyError;
 use super::record::{Comparison, Identity, Measurement, PatchName, Role, Row};
 use super::statistics::{Interval, Pair};
-use crate::words;
 
 pub const WARM_UPS: usize = 5;
 pub const PAIRS: usize = 50;
@@ -67,7 +68,7 @@ struct Rig {
 }
 
 /// The corpus that the user named, or else the bundle's.
-pub fn corpus(directory: Option<&Path>, bundle: &Bundle) -> exec::Result<Option<Corpus>> {
+pub fn corpus(directory: Option<&Path>, bundle: &Bundle) -> hrx_exec::Result<Option<Corpus>> {
     directory.map_or_else(|| Corpus::of(bundle), |directory| Corpus::read(directory).map(Some))
 }
 
@@ -116,7 +117,7 @@ impl<'a> Bench<'a> {
         let only = &self.choices.only;
         let wanted =
             |case: &Case<'_>| only.is_empty() || only.iter().any(|name| case.is_called(name));
-        for case in self.corpus.cases().filter(wanted) {
+        for case in self.corpus.cases().filter(wanted).map(|case| case.on(&self.device)) {
             let _spinner = terminal::spinner(&case);
             let row = |(mode, result): (&str, _)| Row {
                 case: case.to_string(),
@@ -132,7 +133,7 @@ impl<'a> Bench<'a> {
         &self,
         case: &Case<'_>,
         compilers: &[Compiler; 2],
-    ) -> exec::Result<Vec<(&'static str, Measurement)>> {
+    ) -> hrx_exec::Result<Vec<(&'static str, Measurement)>> {
         if let Err(reason) = case.supports(&self.device)? {
             return Ok(vec![(DEFAULT_MODE, Measurement::Skipped { reason })]);
         }
@@ -168,7 +169,7 @@ impl Rig {
         &mut self,
         case: &Case<'_>,
         compilers: &[Compiler; 2],
-        artifacts: [exec::Result<Artifact>; 2],
+        artifacts: [hrx_exec::Result<Artifact>; 2],
     ) -> Measurement {
         let mut compilers = compilers.iter();
         let arms = artifacts.map(|artifact| {
@@ -202,7 +203,7 @@ impl Rig {
         }
     }
 
-    fn time_all(&mut self, arms: &[Arm; 2]) -> exec::Result<Measurement> {
+    fn time_all(&mut self, arms: &[Arm; 2]) -> hrx_exec::Result<Measurement> {
         let [baseline, candidate] = arms;
         // The twin is loaded apart, so the control also shows what a kernel's address does.
         let twin = self.graph(&baseline.artifact, baseline.grid)?;
@@ -223,7 +224,7 @@ impl Rig {
     }
 
     /// Every dispatch writes the one output, so each waits for the one before.
-    fn graph(&self, artifact: &Artifact, grid: Grid) -> exec::Result<Graph> {
+    fn graph(&self, artifact: &Artifact, grid: Grid) -> hrx_exec::Result<Graph> {
         let device = self.stream.device();
         let (kernel, args, mut graph) =
             (device.load(artifact)?, self.problem.args()?, device.graph());
@@ -243,7 +244,7 @@ impl Rig {
     }
 
     /// Each arm goes first in every other pair.
-    fn series(&mut self, graphs: [&Graph; 2]) -> exec::Result<Vec<Pair>> {
+    fn series(&mut self, graphs: [&Graph; 2]) -> hrx_exec::Result<Vec<Pair>> {
         let mut pairs = vec![[0; 2]; WARM_UPS + PAIRS];
         for (index, pair) in pairs.iter_mut().enumerate() {
             for arm in [index % 2, 1 - index % 2] {
@@ -254,7 +255,7 @@ impl Rig {
     }
 
     /// By the device's clock if it has one, and otherwise by the host's.
-    fn time(&mut self, graph: &Graph) -> exec::Result<Duration> {
+    fn time(&mut self, graph: &Graph) -> hrx_exec::Result<Duration> {
         if self.stream.device().info().timestamps {
             return self.stream.time(graph);
         }
@@ -265,6 +266,6 @@ impl Rig {
 }
 
 /// An error on one line, without its hint.
-pub fn brief(error: impl ToString) -> String {
-    words::without_hint(&error).split_whitespace().collect::<Vec<_>>().join(" ")
+pub fn brief(error: impl Into<crate::Error>) -> String {
+    error.into().message().split_whitespace().collect::<Vec<_>>().join(" ")
 }

@@ -9,13 +9,12 @@ mod plot;
 pub mod record;
 pub mod report;
 pub mod required;
-pub mod retire;
 mod statistics;
 pub mod variants;
 
 use std::path::PathBuf;
 
-use hrx::exec::corpus::Corpus;
+use hrx_tools::corpus::Corpus;
 
 #[derive(Debug, thiserror::Error)]
 pub enum QualifyError {
@@ -34,9 +33,9 @@ pub enum QualifyError {
     OtherRecipe(PathBuf),
     #[error("cannot build the variant with {variant}: {source}")]
     Variant { variant: String, source: Box<crate::Error> },
-    #[error("cannot retire {patch}: {} {reason}\nhint: move the patch and its entry by hand", path.display())]
-    Retire { patch: String, path: PathBuf, reason: &'static str },
 }
+
+impl crate::error::UserError for QualifyError {}
 
 impl QualifyError {
     fn unknown_case(name: &str, corpus: &Corpus) -> Self {

@@ -1,6 +1,6 @@
 //! Each case's interval as a line on one axis, above its control's.
 
-use hrx::internal::terminal;
+use hrx_tools::terminal;
 use plotters::coord::ranged1d::Ranged;
 use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;

@@ -3,9 +3,10 @@
 use std::fs;
 use std::path::Path;
 
-use hrx::Digest;
-use hrx::exec::CompilerId;
-use hrx::internal::{read_limited, text};
+use hrx_exec::CompilerId;
+use hrx_install::Digest;
+use hrx_install::files::read_limited;
+use hrx_install::text;
 use serde::{Deserialize, Serialize};
 
 use super::QualifyError;

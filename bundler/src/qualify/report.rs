@@ -2,20 +2,24 @@
 
 use std::path::Path;
 
-use hrx::internal::terminal;
+use hrx_tools::terminal;
 
 use super::analysis::{Analysis, Finding, Judgement, Verdict};
 use super::measure::{DISPATCHES, PAIRS, WARM_UPS};
 use super::record::{Comparison, Record, Required, Role, Standing};
 use super::statistics::{Interval, RESAMPLES};
-use crate::files;
+use crate::disk::files;
 
 pub const PAIRS_FILE: &str = "pairs.json";
 const REPORT_FILE: &str = "report.md";
 const PLOT_FILE: &str = "intervals.svg";
 
 /// Writes the three files into `directory`, and gives the Markdown.
-pub fn write(directory: &Path, record: &Record, analysis: &Analysis) -> hrx::Result<String> {
+pub fn write(
+    directory: &Path,
+    record: &Record,
+    analysis: &Analysis,
+) -> hrx_install::Result<String> {
     let json = serde_json::to_string(record).expect("a record has strings for keys");
     files::write(&directory.join(PAIRS_FILE), (json + "\n").as_bytes())?;
     let mut markdown = markdown(record, analysis);

@@ -4,18 +4,21 @@ use std::path::Path;
 use std::process::{Command, ExitCode, Stdio};
 use std::time::Duration;
 
-use hrx::exec::capability::{Cell, Table};
-use hrx::exec::{Compiler, Device};
-use hrx::internal::IoContext;
-use hrx::internal::terminal::{self, NOTHING_CHECKED, Outcome};
+use hrx_exec::api::capability::{Cell, Table};
+use hrx_exec::api::compile::CompilerExt;
+use hrx_exec::{Compiler, Device};
+use hrx_install::error::IoContext;
+use hrx_tools::terminal::{self, NOTHING_CHECKED, Outcome};
+use hrx_tools::watchdog;
 
 use super::QualifyError;
 use super::measure::{self, Bench, Choices, brief};
 use super::record::{PatchName, Required, Standing};
 use super::variants::Variants;
 use crate::build::BuildError;
+use crate::probe::{self, ProbeError, subject};
 use crate::recipe::format::Need;
-use crate::{Error, probe, subject, watchdog};
+use crate::stage::problem::AuditError;
 
 /// The hidden command that runs one case.
 pub const COMMAND: &str = "__case";
@@ -76,10 +79,12 @@ fn standing(
     left_out.push(patch.clone());
     let unpatched = match variants.without(&left_out) {
         Ok(stage) => trial(&stage)?,
-        Err(Error::Build(BuildError::Patch { patch, .. })) => {
+        Err(ref error) if let Some(BuildError::Patch { patch, .. }) = error.downcast_ref() => {
             Trial::Unknown(format!("{patch} does not apply without it"))
         }
-        Err(error @ (Error::Build(_) | Error::Audit(_) | Error::Probe(_))) => {
+        Err(error)
+            if error.is::<BuildError>() || error.is::<AuditError>() || error.is::<ProbeError>() =>
+        {
             let why = error.to_string().lines().next().unwrap_or_default().to_owned();
             match case {
                 BUILD => Trial::Fails(why),
@@ -125,7 +130,8 @@ fn in_child(
     command.args(choices.corpus.iter().flat_map(|directory| [Path::new("--corpus"), directory]));
     let ended = command.output().doing("start", &program)?;
     let said = String::from_utf8_lossy(&ended.stderr);
-    let why = brief(said.split_once("error: ").map_or(&*said, |(_, why)| why));
+    let why = said.split_once("error: ").map_or(&*said, |(_, why)| why);
+    let why = why.split_whitespace().collect::<Vec<_>>().join(" ");
     Ok(match ended.status.code() {
         Some(0) => Trial::Passes,
         Some(1) => Trial::Fails(why),
@@ -137,7 +143,7 @@ fn in_child(
 /// The child's side. Only the case's own failure gives the exit status 1.
 pub fn run_cases(stage: &Path, choices: &Choices) -> Outcome {
     let limit = Duration::from_secs(choices.timeout);
-    let tried = || -> Result<Trial, Box<dyn std::error::Error>> {
+    let tried = || -> crate::Result<Trial> {
         let bundle = subject::stage(stage)?;
         let compiler = Compiler::bare(&bundle.library("compiler")?)?;
         let mut stream = Device::open(&bundle, choices.device.clone())?.stream()?;

@@ -1,5 +1,6 @@
 //! The interval for a series of paired timings.
 
+use hrx_tools::random::SplitMix;
 use serde::Serialize;
 
 pub const RESAMPLES: usize = 10_000;
@@ -69,17 +70,4 @@ fn quantile(sorted: &[f64], share: f64) -> f64 {
     let place = share * (sorted.len() - 1) as f64;
     let (below, above) = (sorted[place.floor() as usize], sorted[place.ceil() as usize]);
     below + (above - below) * place.fract()
-}
-
-/// SplitMix64. It is spelt out because its sequence is part of the method: a crate's may change.
-pub struct SplitMix(pub u64);
-
-impl SplitMix {
-    /// The high half of the next number, scaled to `0..bound`.
-    pub fn below(&mut self, bound: usize) -> usize {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let bits = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        ((((bits ^ bits >> 31) >> 32) * bound as u64) >> 32) as usize
-    }
 }

@@ -2,17 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
-use hrx::internal::terminal;
+use hrx_tools::terminal;
 
 use super::QualifyError;
 use super::analysis::{Judgement, Verdict};
 use super::measure::Bench;
 use super::record::{PatchName, Record, Role};
-use crate::cache::Cache;
-use crate::recipe::Project;
+use crate::build;
+use crate::disk::cache::Cache;
+use crate::disk::tree::Node;
+use crate::inputs::open_recipe;
+use crate::probe::subject;
 use crate::recipe::format::{Need, Patch};
-use crate::tree::Node;
-use crate::{build, subject};
 
 /// The stages of one recipe.
 pub struct Variants<'a> {
@@ -35,7 +36,7 @@ impl<'a> Variants<'a> {
         options: &'a build::Options,
         directory: &'a Path,
     ) -> crate::Result<Self> {
-        let project = Project::open(recipe, cache)?.locked()?.project;
+        let project = open_recipe(recipe, cache)?.locked()?.project;
         if let Some(stage) = whole {
             let is_there = |(path, node): (&str, &Node)| {
                 Node::read(&stage.join(path)).is_ok_and(|found| found.sha256() == node.sha256())
@@ -65,7 +66,7 @@ impl<'a> Variants<'a> {
         if let Some((_, stage)) = self.built.iter().find(|(lacks, _)| lacks == left_out) {
             return Ok(stage.clone());
         }
-        let mut project = Project::open(self.recipe, self.cache)?;
+        let mut project = open_recipe(self.recipe, self.cache)?;
         project.retain_patches(|component, patch| {
             !left_out.iter().any(|name| name.component == **component && name.file == *patch.file)
         });

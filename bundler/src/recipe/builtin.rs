@@ -1,9 +1,6 @@
 //! The recipes, images, patches and local sources that the program carries.
 
-use std::path::PathBuf;
-
-use crate::cache::{Bucket, Cache};
-use crate::tree::{Node, Tree};
+use crate::disk::tree::{Node, Tree};
 
 /// Each file's path, executable bit and content.
 static FILES: &[(&str, bool, &[u8])] = include!(concat!(env!("OUT_DIR"), "/data.rs"));
@@ -21,14 +18,10 @@ pub fn file(path: &str) -> &'static [u8] {
     FILES.iter().find(|(name, ..)| *name == path).expect("the file is in the package").2
 }
 
-/// Writes the files into the cache, and returns the path of the recipe called `name`.
-pub fn unpack(name: &str, cache: &Cache) -> crate::Result<PathBuf> {
-    let tree: Tree = FILES
+/// All the carried files.
+pub fn tree() -> Tree {
+    FILES
         .iter()
         .map(|(path, executable, bytes)| (path.to_string(), Node::bytes(bytes, *executable)))
-        .collect();
-    let root = cache.directory(Bucket::Recipes, tree.digest(), "the built-in recipes", |to| {
-        Ok(tree.write(to, None)?)
-    })?;
-    Ok(root.join(format!("manifests/{name}.toml")))
+        .collect()
 }

@@ -1,9 +1,13 @@
 //! The rules that span several keys of a recipe or a series.
 
+use std::collections::BTreeSet;
+
 use super::document::{Document, unknown};
 use super::error::{RecipeError, Rule};
 use super::format::{Recipe, Series};
-use crate::sandbox::RESERVED_VARIABLES;
+
+/// The variables that the build sets, and a recipe may not.
+const RESERVED_VARIABLES: [&str; 5] = ["DEPS", "JOBS", "OUT", "SEEDS", "SOURCE_DATE_EPOCH"];
 
 /// One entry of an array of tables.
 struct Entry<'a> {
@@ -40,21 +44,22 @@ impl Entry<'_> {
         key: &str,
         kind: &'static str,
         name: &str,
-        known: &[&str],
+        known: &BTreeSet<&str>,
     ) -> Result<(), RecipeError> {
-        if known.contains(&name) {
+        if known.contains(name) {
             return Ok(());
         }
-        Err(unknown(self.document.place_of(self.table, self.index, key), kind, name, known))
+        let known = Vec::from_iter(known.iter().copied());
+        Err(unknown(self.document.place_of(self.table, self.index, key), kind, name, &known))
     }
 }
 
 pub fn recipe(document: &Document, recipe: &Recipe) -> Result<(), RecipeError> {
-    let mut sources = Vec::new();
+    let mut sources = BTreeSet::new();
     for (index, source) in recipe.sources.iter().enumerate() {
         let entry = Entry { document, table: "source", index, name: &source.name };
         let local = source.path.is_some();
-        entry.require(!sources.contains(&entry.name), "name", Rule::Duplicate)?;
+        entry.require(sources.insert(entry.name), "name", Rule::Duplicate)?;
         entry.require(
             source.addresses().count() + usize::from(local) == 1,
             "name",
@@ -71,13 +76,12 @@ pub fn recipe(document: &Document, recipe: &Recipe) -> Result<(), RecipeError> {
             "name",
             Rule::NotLocal,
         )?;
-        sources.push(entry.name);
     }
 
-    let mut components = Vec::new();
+    let mut components = BTreeSet::new();
     for (index, component) in recipe.components.iter().enumerate() {
         let entry = Entry { document, table: "component", index, name: &component.name };
-        entry.require(!components.contains(&entry.name), "name", Rule::Duplicate)?;
+        entry.require(!components.contains(entry.name), "name", Rule::Duplicate)?;
         entry.refers("source", "source", &component.source, &sources)?;
         for seed in &component.seeds {
             entry.refers("seeds", "source", seed, &sources)?;
@@ -100,18 +104,14 @@ pub fn recipe(document: &Document, recipe: &Recipe) -> Result<(), RecipeError> {
             "steps",
             Rule::Nul,
         )?;
-        components.push(entry.name);
+        components.insert(entry.name);
     }
 
+    let (mut paths, mut roles) = (BTreeSet::new(), BTreeSet::new());
     for (index, library) in recipe.libraries.iter().enumerate() {
         let entry = Entry { document, table: "library", index, name: &library.path };
-        let earlier = &recipe.libraries[..index];
-        entry.require(
-            earlier.iter().all(|other| other.path != library.path),
-            "path",
-            Rule::Duplicate,
-        )?;
-        let new_role = earlier.iter().all(|other| other.role != library.role);
+        entry.require(paths.insert(&library.path), "path", Rule::Duplicate)?;
+        let new_role = roles.insert(&library.role);
         entry.require_of(
             format!("the role `{}`", library.role),
             new_role,
@@ -123,14 +123,11 @@ pub fn recipe(document: &Document, recipe: &Recipe) -> Result<(), RecipeError> {
 }
 
 pub fn series(document: &Document, series: &Series, recipe: &Recipe) -> Result<(), RecipeError> {
-    let sources: Vec<&str> = recipe.sources.iter().map(|source| &*source.name).collect();
+    let mut files = BTreeSet::new();
+    let sources: BTreeSet<&str> = recipe.sources.iter().map(|source| &*source.name).collect();
     for (index, patch) in series.patches.iter().enumerate() {
         let entry = Entry { document, table: "patch", index, name: &patch.file };
-        entry.require(
-            series.patches[..index].iter().all(|other| other.file != patch.file),
-            "file",
-            Rule::Duplicate,
-        )?;
+        entry.require(files.insert(&patch.file), "file", Rule::Duplicate)?;
         if let Some(from) = &patch.from {
             entry.refers("from", "source", from, &sources)?;
             entry.require(

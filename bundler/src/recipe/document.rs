@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 
 use super::error::{Place, RecipeError, Rule};
 use super::text::nearest;
-use crate::tree::Node;
+use crate::disk::tree::Node;
 
 /// The version of the recipe, image, series and lock formats.
 pub const SCHEMA: u32 = 1;
@@ -20,14 +20,17 @@ pub struct Document {
 
 impl Document {
     pub fn read(path: &Path) -> crate::Result<Self> {
-        let bytes =
-            match hrx::internal::read_limited(path, "a recipe, image, series or lock", MAX_SIZE) {
-                Err(hrx::Error::NotFound { .. }) => {
-                    return Err(RecipeError::Missing { path: path.to_owned() }.into());
-                }
-                bytes => bytes?,
-            };
-        let text = hrx::internal::text::decode(&bytes)
+        let bytes = match hrx_install::files::read_limited(
+            path,
+            "a recipe, image, series or lock",
+            MAX_SIZE,
+        ) {
+            Err(hrx_install::Error::NotFound { .. }) => {
+                return Err(RecipeError::Missing { path: path.to_owned() }.into());
+            }
+            bytes => bytes?,
+        };
+        let text = hrx_install::text::decode(&bytes)
             .ok_or_else(|| RecipeError::Encoding { path: path.to_owned() })?;
         Ok(Self::new(path, &text))
     }

@@ -3,7 +3,9 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use hrx::Digest;
+use hrx_install::Digest;
+
+use super::diff::OmissionKind;
 
 /// A line of a file, for messages.
 #[derive(Debug)]
@@ -21,15 +23,16 @@ impl fmt::Display for Place {
 /// A recipe that cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub enum RecipeError {
+    #[error("the patch {file} would apply only in part, for its line {number} changes nothing: {text}\nhint: {}", whole_patch(*.kind))]
+    PartialPatch { file: String, number: usize, text: String, kind: OmissionKind },
     #[error("there is no recipe at {}\nhint: give the path of a recipe, or a built-in one: {builtin}", path.display())]
     NotFound { path: PathBuf, builtin: String },
     #[error("{} does not exist\nhint: paths in a recipe are relative to its file, with / between their parts; `patches` names a directory that holds series.toml", path.display())]
     Missing { path: PathBuf },
     #[error(
-        "{}\nhint: a lock is not for editing; restore it, or write it anew with `{command} --update`",
-        crate::words::without_hint(cause)
+        "{place}: {message}\nhint: a lock is not for editing; restore it, or write it anew with `{command} --update`"
     )]
-    DamagedLock { cause: Box<RecipeError>, command: String },
+    DamagedLock { place: Place, message: String, command: String },
     #[error("{} is a secret key, and the local source `{name}` would publish it\nhint: keep the key elsewhere, or add it to that source's `exclude`", path.display())]
     SecretKey { name: String, path: PathBuf },
     #[error("{} is not text\nhint: save it as UTF-8", path.display())]
@@ -67,6 +70,8 @@ pub enum RecipeError {
     )]
     PatchDigest { file: String, expected: Digest, actual: Digest },
 }
+
+impl crate::error::UserError for RecipeError {}
 
 /// A rule that spans several keys.
 #[derive(Debug, thiserror::Error)]
@@ -118,4 +123,16 @@ pub enum Change {
     Removed(String),
     #[error("the image's definition has changed")]
     Image,
+}
+
+fn whole_patch(kind: OmissionKind) -> &'static str {
+    match kind {
+        OmissionKind::Uncounted => {
+            "the hunk above it has more lines than its @@ header counts; `recountdiff` mends that, or make the patch again"
+        }
+        OmissionKind::Detached => "remove the stray line above it, or make the patch again",
+        _ => {
+            "a patch can carry only text; take that file's part out of it, add the new file as a [[source]] in the component's `seeds`, and have a step copy it into place"
+        }
+    }
 }

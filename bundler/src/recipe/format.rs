@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
-use hrx::Digest;
+use hrx_install::Digest;
 use serde::{Deserialize, Serialize};
 
 use super::text::{
-    Crate, Dotted, ImageName, InnerPath, License, Line, Name, Pattern, Url, Variable,
+    Cpe, Crate, Dotted, ImageName, InnerPath, License, Line, Name, Pattern, Purl, Url, Variable,
 };
 
 /// What a bundle is made of, and how.
@@ -39,6 +39,12 @@ pub struct Recipe {
     /// The texts of that licence.
     #[serde(default)]
     pub license_files: Vec<PathBuf>,
+    /// Libraries that take symbols from whoever opens them, and so are not loaded with the bundle.
+    #[serde(default)]
+    pub plugins: Vec<Pattern>,
+    /// Sonames that the process may have its own use for. The bundle's libraries get others.
+    #[serde(default)]
+    pub private_sonames: Vec<Name>,
     /// What the libraries may need from the machine that runs them.
     #[serde(default)]
     pub host: Host,
@@ -81,6 +87,10 @@ pub struct Source {
     pub name: Name,
     /// Its version, in upstream's own form.
     pub version: Option<Line>,
+    /// The package URL that scanners know it by. By default a generic one, or a crate's own.
+    pub purl: Option<Purl>,
+    /// Its name in the CPE dictionary, by which vulnerability databases know it.
+    pub cpe: Option<Cpe>,
     /// Its project's page.
     pub homepage: Option<Url>,
     /// Its HTTP or HTTPS address.
@@ -95,6 +105,8 @@ pub struct Source {
     /// The digest that a download must have.
     #[cfg_attr(test, schemars(with = "Option<String>"))]
     pub sha256: Option<Digest>,
+    /// Whether a component gets its contents or the file itself. By default, an archive's contents.
+    pub unpack: Option<bool>,
     /// Its licence.
     pub license: Option<License>,
     /// The texts of that licence, inside it. By default, those at its top.

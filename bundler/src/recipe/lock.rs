@@ -1,9 +1,9 @@
 //! The two locks: a recipe's, which pins its downloads, and an image's, which pins the toolchain.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use hrx::Digest;
+use hrx_install::Digest;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +12,7 @@ use super::document::{Document, SCHEMA};
 use super::error::{Change, RecipeError};
 use super::format::{Address, Image, Recipe, Source};
 use super::text::{ImageName, InnerPath, Line, Name};
-use crate::{cache, files};
+use crate::disk::{files, json};
 
 /// The digest of each source that is downloaded.
 #[derive(Default, Deserialize, Serialize)]
@@ -45,8 +45,8 @@ impl RecipeLock {
     pub(super) fn change(&self, recipe: &Recipe) -> Option<Change> {
         let downloads = || recipe.sources.iter().filter(|source| source.path.is_none());
         let changed = downloads().find(|source| self.pin(source).is_none());
-        let removed =
-            self.sources.keys().find(|name| downloads().all(|source| source.name != **name));
+        let names: BTreeSet<_> = downloads().map(|source| &source.name).collect();
+        let removed = self.sources.keys().find(|name| !names.contains(name));
         changed
             .map(|source| Change::Source(source.name.to_string()))
             .or(removed.map(|name| Change::Removed(name.to_string())))
@@ -107,7 +107,7 @@ impl Image {
     pub fn definition(&self) -> Digest {
         let mut packages: Vec<_> = self.packages.iter().collect();
         packages.sort();
-        cache::key(&(
+        json::digest(&(
             &self.base,
             &self.distribution,
             &self.suites,
@@ -133,11 +133,17 @@ impl Project {
         &self,
         lock: &Document,
     ) -> Result<T, RecipeError> {
+        let damaged = |place, message| RecipeError::DamagedLock {
+            place,
+            message,
+            command: self.command("lock"),
+        };
         lock.parse().map_err(|error| match error {
-            RecipeError::Schema { .. } => error,
-            cause => {
-                RecipeError::DamagedLock { cause: cause.into(), command: self.command("lock") }
+            RecipeError::Syntax { place, message } => damaged(place, message),
+            RecipeError::Unknown { place, kind, found, .. } => {
+                damaged(place, format!("unknown {kind} `{found}`"))
             }
+            other => other,
         })
     }
 }

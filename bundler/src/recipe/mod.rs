@@ -5,20 +5,24 @@
 
 pub mod builtin;
 mod check;
+pub mod diff;
 pub mod document;
 mod error;
 pub mod format;
+pub mod image_name;
 pub mod lock;
 #[cfg(test)]
 mod schemas;
+pub mod series_file;
 pub mod text;
+mod versions;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use hrx::Digest;
-use hrx::internal::IoContext;
+use hrx_install::Digest;
+use hrx_install::error::IoContext;
 
 use self::document::Document;
 use self::error::Change;
@@ -26,9 +30,8 @@ pub use self::error::RecipeError;
 use self::format::{Image, Patch, Recipe, Series, Source};
 use self::lock::{ImageLock, RecipeLock};
 use self::text::Name;
-use crate::cache::Cache;
-use crate::files;
-use crate::tree::{Node, Tree};
+use crate::disk::files;
+use crate::disk::tree::{Node, Tree};
 
 /// Where a bundle carries its recipe.
 pub const CARRIED: &str = "share/hrx/recipe";
@@ -52,6 +55,8 @@ pub struct Project {
     /// The recipe, the image, the series, their patches, the recipe's own licence texts and, once
     /// they are read, the locks, at their places in the bundle.
     pub files: Tree,
+    /// The position of each source in the recipe.
+    positions: BTreeMap<Name, usize>,
     /// The recipe as the user named it.
     argument: PathBuf,
 }
@@ -77,7 +82,7 @@ impl Local {
     pub fn digest(&self) -> Digest {
         match self {
             Self::File(Node::File { sha256, .. }) => *sha256,
-            Self::File(link) => crate::cache::key(link),
+            Self::File(link) => crate::disk::json::digest(link),
             Self::Directory(tree) => tree.digest(),
         }
     }
@@ -122,17 +127,14 @@ pub fn carried_patch(component: &Name, file: &str) -> String {
 }
 
 impl Project {
-    /// Opens a recipe's file, the recipe that a stage or an installed bundle carries, or the
-    /// built-in recipe of that name.
-    pub fn open(argument: &Path, cache: &Cache) -> crate::Result<Self> {
+    /// Opens a recipe's file, or the recipe that a stage or an installed bundle carries.
+    pub fn open(argument: &Path) -> crate::Result<Self> {
         let carried = Path::new(CARRIED).join("recipe.toml");
-        let checkout =
-            |path: PathBuf| (Layout::Checkout(path.parent().unwrap_or(&path).to_owned()), path);
-        // A directory that has a built-in recipe's name is most likely that recipe's stage.
         let (layout, path) = if argument.is_file() {
-            checkout(argument.to_owned())
-        } else if let Some(name) = builtin::names().find(|name| argument.as_os_str() == *name) {
-            checkout(builtin::unpack(name, cache)?)
+            (
+                Layout::Checkout(argument.parent().unwrap_or(argument).to_owned()),
+                argument.to_owned(),
+            )
         } else if argument.join(&carried).is_file() {
             (
                 Layout::Carried(argument.canonicalize().doing("find", argument)?),
@@ -178,7 +180,9 @@ impl Project {
                 locals.insert(source.name.clone(), read_local(&layout, source, written)?);
             }
         }
+        let positions = recipe.sources.iter().map(|source| source.name.clone()).zip(0..).collect();
         Ok(Self {
+            positions,
             path,
             recipe,
             image_path,
@@ -190,13 +194,19 @@ impl Project {
         })
     }
 
+    /// Has hints call the recipe `argument`, as its user does, and not by its path.
+    pub fn named(self, argument: &Path) -> Self {
+        Self { argument: argument.to_owned(), ..self }
+    }
+
+    /// Whether its files are the user's own, and not those that a bundle or this program carries.
+    pub fn is_editable(&self) -> bool {
+        self.argument.is_file()
+    }
+
     /// The source called `name`, which the recipe's checks have shown to exist.
     pub fn source(&self, name: &Name) -> &Source {
-        self.recipe
-            .sources
-            .iter()
-            .find(|source| source.name == *name)
-            .expect("references to sources are checked")
+        &self.recipe.sources[self.positions[name]]
     }
 
     /// The patches of a component, in order.
@@ -253,7 +263,7 @@ impl Project {
 
     /// The command that runs `verb` on this recipe, ready to paste into a shell.
     pub fn command(&self, verb: &str) -> String {
-        format!("hrx-bundle {verb} {}", hrx::internal::text::shell_word(self.argument.display()))
+        format!("hrx-bundle {verb} {}", hrx_install::text::shell_word(self.argument.display()))
     }
 
     /// Adds the locks, which must exist and fit.
@@ -316,11 +326,12 @@ fn read_series(
         check_patch(patch, &node)?;
         files.insert(carried_patch(component, &patch.file), node);
     }
+    let listed: BTreeSet<&str> = series.patches.iter().map(|patch| &*patch.file).collect();
     let directory = files::parent(&path);
     for entry in fs::read_dir(directory).doing("list", directory)?.flatten() {
         let file = entry.file_name().to_string_lossy().into_owned();
         let is_patch = [".patch", ".diff"].iter().any(|end| file.to_lowercase().ends_with(end));
-        if is_patch && series.patches.iter().all(|patch| *patch.file != file) {
+        if is_patch && !listed.contains(&*file) {
             return Err(RecipeError::UnlistedPatch { series: path, file }.into());
         }
     }
@@ -353,8 +364,9 @@ fn read_local(layout: &Layout, source: &Source, written: &Path) -> crate::Result
     };
     let tree = Tree::read_except(&path, skip)?;
     let files = tree.iter().filter(|(_, node)| node.sha256().is_some());
-    if let Some(path) =
-        files.map(|(inner, _)| path.join(inner)).find(|path| crate::keys::is_secret(path))
+    if let Some(path) = files
+        .map(|(inner, _)| path.join(inner))
+        .find(|path| crate::disk::secret_key::is_secret_key(path))
     {
         return Err(RecipeError::SecretKey { name: source.name.to_string(), path }.into());
     }

@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::image_name::Reference;
+
 /// A value of the wrong form.
 #[derive(Debug, thiserror::Error)]
 #[error("{value:?} is not {expected}")]
@@ -97,6 +99,20 @@ checked!(
     |text| spdx::Expression::parse(text).is_ok()
 );
 checked!(
+    /// A package URL.
+    Purl,
+    "a package URL, such as \"pkg:github/madler/zlib@v1.3.1\"",
+    |text| !text.contains(' ')
+        && text.strip_prefix("pkg:").and_then(|rest| rest.split_once('/')).is_some_and(|(kind, name)| is_name(kind) && !name.is_empty())
+);
+checked!(
+    /// A CPE name, of version 2.3 or 2.2.
+    Cpe,
+    "a CPE name, such as \"cpe:2.3:a:zlib:zlib:1.3.1:*:*:*:*:*:*:*\", with all its fields",
+    |text| !text.contains(' ')
+        && (text.starts_with("cpe:/") || text.starts_with("cpe:2.3:") && text.replace("\\:", "").split(':').count() == 13)
+);
+checked!(
     /// A version such as `2.34`.
     Dotted,
     "a version made of numbers and dots, such as \"2.34\"",
@@ -118,8 +134,15 @@ checked!(
     /// An OCI image, as `registry/repository` with a `:tag` or an `@sha256:` digest.
     ImageName,
     "an image with its registry and a tag or digest, such as \"docker.io/library/debian:12\"",
-    |text| crate::inputs::registry::Reference::parse(text).is_some()
+    |text| Reference::parse(text).is_some()
 );
+
+impl ImageName {
+    /// The parts of the name.
+    pub fn reference(&self) -> Reference<'_> {
+        Reference::parse(self).expect("an ImageName is checked by parsing it")
+    }
+}
 
 /// Reads a bundle's version.
 pub(super) fn version<'de, D: serde::Deserializer<'de>>(
@@ -139,6 +162,12 @@ impl Pattern {
             path.ancestors().any(|path| pattern.matches_path_with(path, options))
         })
     }
+
+    /// The same, but a pattern with no `/` may name a file or directory at any depth.
+    pub fn covers_name(&self, path: &std::path::Path) -> bool {
+        self.covers(path)
+            || !self.contains('/') && path.iter().any(|name| self.covers(name.as_ref()))
+    }
 }
 
 impl Crate {
@@ -150,7 +179,8 @@ impl Crate {
 
 /// The candidate that is closest in spelling to `word`.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let word = word.to_lowercase();
+    // No name is longer, and comparing takes time for each letter.
+    let word: String = word.to_lowercase().chars().take(100).collect();
     let closeness = |candidate| {
         strsim::jaro_winkler(&word, candidate)
             + strsim::normalized_damerau_levenshtein(&word, candidate)

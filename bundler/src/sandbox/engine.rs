@@ -67,7 +67,10 @@ impl Engine {
         for kind in [EngineKind::Bwrap, EngineKind::Podman, EngineKind::Docker] {
             match Self::probe(kind) {
                 Ok(engine) => return Ok(engine),
-                Err(error) => errors.push(error),
+                Err(error) => {
+                    log::debug!("passing over {kind}: {error}");
+                    errors.push(error);
+                }
             }
         }
         Err(SandboxError::NoEngine(errors))
@@ -101,6 +104,7 @@ impl Engine {
                         .iter()
                         .any(|runc| Path::new(runc).exists())
                 {
+                    log::debug!("cgroups are hybrid, so podman is to use runc");
                     engine.global = vec!["--runtime", "runc"];
                 }
                 engine.call(&["version"], &[])?.map_err(|output| SandboxError::Broken {

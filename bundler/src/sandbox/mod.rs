@@ -15,20 +15,18 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
-use hrx::internal::IoContext;
+use hrx_install::error::IoContext;
 use rustix::process::{Pid, Signal, kill_process};
 
 pub use self::engine::{Engine, EngineKind};
 pub use self::error::SandboxError;
-use crate::tree::{Node, Tree};
-use crate::{files, interrupt};
+use crate::disk::tree::{Node, Tree};
+use crate::disk::{files, interrupt};
 
 /// Where the work directory is mounted. The audit looks for this text in what was built.
 pub const WORK: &str = "/hrx-build";
 /// The sandbox's host name.
 pub const HOSTNAME: &str = "hrx-build";
-/// The variables that a recipe may not set.
-pub const RESERVED_VARIABLES: [&str; 5] = ["DEPS", "JOBS", "OUT", "SEEDS", "SOURCE_DATE_EPOCH"];
 
 /// The image's top-level entries that are left to the engine or replaced.
 const NOT_MOUNTED: [&str; 6] = ["dev", "proc", "run", "sys", "tmp", HOSTNAME];
@@ -165,7 +163,7 @@ impl<'a> Sandbox<'a> {
         let container = format!(
             "hrx-bundle-{}-{:.8}",
             std::process::id(),
-            hrx::Digest::of(self.work.as_os_str().as_encoded_bytes())
+            hrx_install::Digest::of(self.work.as_os_str().as_encoded_bytes())
         );
         let mut command = self.engine.command();
         command.args(arguments::arguments(
@@ -209,8 +207,11 @@ impl<'a> Sandbox<'a> {
         let remove = || match self.engine.kind {
             EngineKind::Bwrap => {}
             EngineKind::Podman | EngineKind::Docker => {
-                let _ = self.engine.call(&["kill", container], &[]);
-                let _ = self.engine.call(&["rm", "--force", container], &[]);
+                for words in [&["kill", container][..], &["rm", "--force", container]] {
+                    if let Ok(Err(complaint)) = self.engine.call(words, &[]) {
+                        log::debug!("`{} {}` said: {complaint}", self.engine.kind, words[0]);
+                    }
+                }
             }
         };
         if self.engine.kind == EngineKind::Bwrap {

@@ -4,8 +4,9 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicI64, Ordering::*};
 use std::time::Instant;
 
+use hrx_exec::code::amd::targets::Family;
+
 use crate::abi::*;
-use crate::discovery::Model;
 use crate::queue::{self, Queue};
 use crate::space::{Allocation, Bus, address};
 use crate::world::{Failure, Outcome};
@@ -184,6 +185,7 @@ fn dispatch(queue: &Queue, packet: &Packet, bus: &mut Bus) -> Outcome {
         launch.descriptor.is_multiple_of(64) && launch.kernargs.is_multiple_of(16),
         "a descriptor or its arguments are misaligned"
     );
+    bus.packet = *packet;
     isa::run(&queue.device, &launch, bus)
 }
 
@@ -197,13 +199,18 @@ fn indirect_buffer(queue: &Queue, packet: &Packet, bus: &mut Bus) -> Outcome {
         "a malformed vendor packet"
     );
     let words = bus.words(at, (packet[4] & 0xf_ffff).into(), MEMORY_ACCESS_EXECUTE)?;
-    let (all_lines, base, size) = match (queue.device.model, &words[..]) {
+    let (all_lines, base, size) = match (queue.device.model.family(), &words[..]) {
         // GLI_INV: 1 is every line, and 3 only the first and last.
-        (Model::Gfx1151, [0xc006_5800, 0, _, _, _, _, _, control]) => {
+        (
+            Some(family @ (Family::Gfx11 | Family::Gfx12)),
+            [0xc006_5800, 0, _, _, _, _, _, control],
+        ) => {
+            let reserved = if family == Family::Gfx12 { 1 << 4 | 1 << 5 | 1 << 9 } else { 0 };
+            ensure!(control & reserved == 0, "GCR_CNTL has bits that gfx12 reserves");
             (control & 3 == 1, &words[4..], &words[2..])
         }
         // SH_ICACHE_ACTION_ENA.
-        (Model::Gfx942, [0xc005_5800, control, _, _, _, _, _]) => {
+        (Some(Family::Gfx94), [0xc005_5800, control, _, _, _, _, _]) => {
             (control & 1 << 29 != 0, &words[4..], &words[2..])
         }
         _ => {

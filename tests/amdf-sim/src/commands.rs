@@ -1,4 +1,4 @@
-//! The commands of the simulated NPU. The stand-in for libloomc compiles this file too.
+//! The commands of the simulated NPU. The stand-in for libloomc writes them.
 //!
 //! Real commands are opaque to a loader, so these are the simulator's own. Each is eight words:
 //! an opcode, a count, and three DMA descriptors. A descriptor is a 48-bit address between the

@@ -5,12 +5,14 @@
 //!
 //! | Setting | Meaning |
 //! |---|---|
-//! | `devices=gfx1151+npu` | the endpoints: any of `gfx1151`, `gfx942`, `gfx1100` and `npu` |
+//! | `devices=gfx1151+npu` | the endpoints: any GPU that hrx runs on, `gfx1030` and `npu` |
 //! | `abi=N`, `gpu-version=N`, `xdna-version=N` | the one version offered |
 //! | `short-table=core\|gpu\|xdna`, `null-entry=1`, `no-xdna-table=1` | defective tables |
 //! | `old-kernel=1` | only the process lifetime works |
-//! | `no-local-memory=1`, `no-timestamps=1` | features that a device may lack |
-//! | `compute-units=N` | how many gfx1151 has |
+//! | `no-timestamps=1` | queues have no clock |
+//! | `local-memory=1` | an integrated GPU has memory of its own |
+//! | `stock=1` | it lacks the patch for the cache policy, so all system memory is coherent |
+//! | `compute-units=N` | how many a gfx11 or gfx12 GPU has |
 //! | `memory=BYTES` | how much can be allocated |
 //! | `hold=1`, `hold-npu=1` | queues make no progress |
 //! | `drain=1` | packets are consumed and signalled but not run |

@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
+use hrx_exec::code::amd::targets::{Family, Target};
+
 use crate::abi::{self, *};
 use crate::control;
 use crate::memory::Scope;
@@ -15,36 +17,41 @@ pub const NPU_TARGET: &str = "amd.xdna.strix_halo.17f0_11";
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Model {
-    Gfx1151,
-    Gfx942,
+    Gpu(&'static Target),
     /// A GPU that the runtime must list and refuse.
-    Gfx1100,
+    Gfx1030,
     Npu,
 }
 
 impl Model {
     fn all() -> Vec<Self> {
         let names = control::text("devices").unwrap_or_else(|| "gfx1151+npu".into());
-        let known = [Self::Gfx1151, Self::Gfx942, Self::Gfx1100, Self::Npu];
-        names
-            .split('+')
-            .filter_map(|name| known.into_iter().find(|model| model.name() == name))
-            .collect()
+        let model = |name| match name {
+            "npu" => Some(Self::Npu),
+            "gfx1030" => Some(Self::Gfx1030),
+            _ => Target::named(name).map(Self::Gpu),
+        };
+        names.split('+').filter_map(model).collect()
     }
 
     pub fn name(self) -> &'static str {
         match self {
-            Self::Gfx1151 => "gfx1151",
-            Self::Gfx942 => "gfx942",
-            Self::Gfx1100 => "gfx1100",
+            Self::Gpu(target) => target.name,
+            Self::Gfx1030 => "gfx1030",
             Self::Npu => "npu",
         }
+    }
+
+    pub fn family(self) -> Option<Family> {
+        if let Self::Gpu(target) = self { Some(target.family) } else { None }
     }
 
     pub fn families(self) -> &'static [u32] {
         match self {
             Self::Npu => &[QUEUE_COMMAND_TYPE_XDNA],
-            Self::Gfx942 => &[QUEUE_COMMAND_TYPE_GPU_SDMA, QUEUE_COMMAND_TYPE_GPU_AQL],
+            _ if self.family() == Some(Family::Gfx94) => {
+                &[QUEUE_COMMAND_TYPE_GPU_SDMA, QUEUE_COMMAND_TYPE_GPU_AQL]
+            }
             _ => &[
                 QUEUE_COMMAND_TYPE_GPU_PM4,
                 QUEUE_COMMAND_TYPE_GPU_SDMA,
@@ -55,12 +62,13 @@ impl Model {
 
     /// gfx942's 304 compute units do not divide among its 32 shader engines, as on the MI300X.
     pub fn gpu(self) -> GpuEndpointInfo {
-        let ([major, minor, stepping], wavefront_size, compute_unit_count, xcc_count, engines) =
-            match self {
-                Self::Gfx942 => ([9, 4, 2], 64, 304, 8, 4),
-                Self::Gfx1100 => ([11, 0, 0], 32, 96, 1, 6),
-                _ => ([11, 5, 1], 32, control::number("compute-units").unwrap_or(40) as u32, 1, 2),
-            };
+        let (wavefront_size, compute_unit_count, xcc_count, engines) = match self.name() {
+            "gfx942" => (64, 304, 8, 4),
+            "gfx950" => (64, 256, 8, 4),
+            _ => (32, control::number("compute-units").unwrap_or(40) as u32, 1, 2),
+        };
+        let number: u32 = self.name()["gfx".len()..].parse().unwrap();
+        let [major, minor, stepping] = [number / 100, number / 10 % 10, number % 10];
         GpuEndpointInfo {
             gfx_ip: GfxIp { major, minor, stepping },
             compute: GpuCompute {
@@ -68,7 +76,11 @@ impl Model {
                 compute_unit_count,
                 maximum_wave_count_per_compute_unit: 32,
                 maximum_scratch_wave_count_per_compute_unit: 32,
-                local_data_share_byte_length: 64 << 10,
+                local_data_share_byte_length: if self.name() == "gfx950" {
+                    160 << 10
+                } else {
+                    64 << 10
+                },
             },
             topology: GpuTopology { xcc_count, shader_engine_count_per_xcc: engines },
             ..Default::default()
@@ -280,7 +292,8 @@ pub fn device_create(world: &mut World, endpoint: usize, npu: bool) -> Outcome<*
     }
     let (faulted, icache) = (world.endpoints.get(endpoint)?.faulted.clone(), Mutex::default());
     let device = world.devices.add(Arc::new(Device { instance, endpoint, model, faulted, icache }));
-    if !npu && !control::flag("no-local-memory") {
+    // libamdf gives an integrated GPU no memory of its own.
+    if matches!(model, Model::Gpu(target) if !target.integrated || control::flag("local-memory")) {
         world.scopes.add::<()>(Scope { kind: MEMORY_SCOPE_KIND_LOCAL, owner: device as usize });
     }
     Ok(device)

@@ -11,9 +11,8 @@
 
 #![allow(unsafe_code)]
 
-#[allow(missing_docs)]
-#[path = "../../../runtime/src/exec/amdf/abi.rs"]
-pub mod abi;
+pub use hrx_exec::backends::amdf::abi;
+
 #[macro_use]
 mod world;
 
@@ -32,7 +31,8 @@ mod space;
 use std::ffi::c_void;
 
 use abi::*;
-pub use isa::start_llvm;
+pub use isa::matrix::Matrix;
+pub use isa::{evaluate, start_llvm};
 use world::{Failure, call, put};
 
 /// Hands out a table that lives for ever, cut short if the settings say so.

@@ -213,8 +213,11 @@ extern "C" fn create(
             "not modelled"
         );
 
-        let coherent =
-            wanted.iter().all(|access| access.requirements.flags & MEMORY_FLAG_HOST_COHERENT != 0);
+        let coherent = wanted.iter().all(|access| {
+            let is_gpu = access.requirements.address_kinds == 1 << MEMORY_ADDRESS_GPU;
+            access.requirements.flags & MEMORY_FLAG_HOST_COHERENT != 0
+                || is_gpu && control::flag("stock")
+        });
         if wanted.iter().any(|access| access.requirements.flags & MEMORY_FLAG_HOST_COHERENT != 0) {
             control::count("snooped");
         }

@@ -13,6 +13,9 @@ pub const LINE: u64 = 64;
 /// Where allocations start, for each kind of address. One used in place of another faults.
 const WINDOWS: [u64; 3] = [0x7f00_0000_0000, 0x0a00_0000_0000, 0x0400_0000_0000];
 
+/// Where a kernel finds its own dispatch packet.
+pub const PACKET: u64 = 0x7e00_0000_0000;
+
 /// Live allocations, by their offset in a window.
 static SPACE: RwLock<BTreeMap<u64, Arc<Allocation>>> = RwLock::new(BTreeMap::new());
 
@@ -37,7 +40,7 @@ impl Pages {
         Self(start as usize, len as usize)
     }
 
-    /// New memory holds rubbish. Only the start of a large allocation is spoilt, to save time.
+    /// New memory holds rubbish. Only the start of a large allocation is damaged, to save time.
     fn poisoned(len: u64) -> Self {
         let pages = Self::new(len.next_multiple_of(LINE));
         // SAFETY: the pages are new and at least this long.
@@ -171,13 +174,15 @@ impl Allocation {
 pub struct Bus {
     device: usize,
     kind: u32,
+    /// What lies at [`PACKET`].
+    pub packet: [u32; 16],
     /// The allocations used so far, with this device's permissions.
     known: Vec<(Range<u64>, u32, Arc<Allocation>)>,
 }
 
 impl Bus {
     pub fn new(device: usize, kind: u32) -> Self {
-        Self { device, kind, known: Vec::new() }
+        Self { device, kind, packet: [0; 16], known: Vec::new() }
     }
 
     #[inline]
@@ -212,6 +217,15 @@ impl Bus {
     /// Where `len` bytes at `address` are. The pointer is good while this bus lives.
     #[inline]
     pub fn locate(&mut self, address: u64, len: u64, needs: u32) -> Outcome<*mut u8> {
+        if (PACKET..PACKET + 64).contains(&address)
+            && (needs, address + len <= PACKET + 64) == (MEMORY_ACCESS_READ, true)
+        {
+            return Ok(self
+                .packet
+                .as_mut_ptr()
+                .cast::<u8>()
+                .wrapping_add((address - PACKET) as usize));
+        }
         let (range, permissions, allocation) = self.find(address)?;
         if len > range.end - address || permissions & needs != needs {
             return Err(Failure::Fault(format!(

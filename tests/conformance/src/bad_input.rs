@@ -1,6 +1,6 @@
 //! Misuse is a typed error, and leaves the stream as it was.
 
-use hrx::exec::{Arg, Artifact, Error, Grid, ParameterKind, Result, args};
+use hrx::exec::{Arg, Error, Grid, ParameterKind, Result, args};
 
 use crate::{Rig, Subject, WORKGROUP, sums, values};
 
@@ -115,10 +115,10 @@ fn another_devices_objects_are_refused(subject: &Subject) -> Result<()> {
 
 fn truncated_artifacts_are_refused(subject: &Subject) -> Result<()> {
     let (code, entry) = (subject.add.code(), &subject.add.report().signature.entry);
-    subject.open()?.device.load(&Artifact::from_code(code, Some(entry))?)?;
+    subject.open()?.device.load(&crate::artifact(code, Some(entry))?)?;
     for len in 0..code.len() {
         refused!(
-            Artifact::from_code(&code[..len], Some(entry)),
+            crate::artifact(&code[..len], Some(entry)),
             TruncatedArtifact { .. } | Error::InvalidArtifact { .. } | Error::UnknownFormat
         );
     }

@@ -1,6 +1,9 @@
 //! Devices, buffers, views and transfers.
 
-use hrx::exec::{self, Device, DeviceKind, Element, Result, Selector, Stream, bf16, f16};
+use std::fmt::Debug;
+use std::io::Read;
+
+use hrx::exec::{self, Device, DeviceKind, OwnedView, Plain, Result, Selector, Stream, bf16, f16};
 
 use crate::{Random, Rig, Subject, sums, values};
 
@@ -13,10 +16,13 @@ cases![
     a_read_sees_its_place_in_the_stream,
     a_kernel_keeps_to_its_views,
     work_outlives_whatever_is_dropped,
+    buffers_hold_arrays_and_structures,
+    owned_views_keep_their_memory,
+    uploads_come_from_a_reader,
 ];
 
 /// Fills every short range of a small buffer, whatever its alignment, and checks the rest too.
-fn fill_ranges<T: Element + PartialEq>(stream: &mut Stream, old: T, new: T) -> Result<()> {
+fn fill_ranges<T: Plain + PartialEq + Debug>(stream: &mut Stream, old: T, new: T) -> Result<()> {
     const ROW: usize = 16;
     let ranges: Vec<_> = (0..5).flat_map(|at| (0..11).map(move |len| at..at + len)).collect();
     let mut expected = vec![old; ROW * ranges.len()];
@@ -141,5 +147,71 @@ fn work_outlives_whatever_is_dropped(subject: &Subject) -> Result<()> {
     )?;
     drop(rig);
     assert_eq!(read.wait()?, sums(&x, 1, &y));
+    Ok(())
+}
+
+/// Its size is no multiple of four, as with a block of quantised weights.
+#[derive(Clone, Copy, Debug, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+struct Block {
+    scale: u16,
+    weights: [u8; 8],
+}
+
+impl Plain for Block {}
+
+fn buffers_hold_arrays_and_structures(subject: &Subject) -> Result<()> {
+    let Rig { mut stream, add, .. } = subject.open()?;
+    let block = |scale| Block { scale, weights: [1, 2, 3, 4, 5, 6, 7, scale as u8] };
+    fill_ranges(&mut stream, block(9), block(0x1234))?;
+    fill_ranges(&mut stream, [0u8; 3], [1, 2, 3])?;
+
+    let rows = stream.buffer_from(&[[1.0f32, 2.0, 3.0, 4.0], [5.0, 6.0, 7.0, 8.0]])?;
+    let sum = stream.scratch::<[f32; 4]>(2)?;
+    add.on(&mut stream, [rows.view().cast()?, rows.view().cast()?, sum.view().cast()?])?;
+    assert_eq!(stream.download(sum.slice(1..)?)?, [[10.0, 12.0, 14.0, 16.0]]);
+
+    // An array may start wherever its numbers may.
+    let bytes = stream.buffer_from(&[0u8; 10])?;
+    stream.fill(bytes.slice(1..9)?.cast::<[u8; 4]>()?, [1, 2, 3, 4])?;
+    assert_eq!(stream.download(&bytes)?, [0, 1, 2, 3, 4, 1, 2, 3, 4, 0]);
+    refused!(bytes.slice(..9)?.cast::<Block>(), InvalidStructureCast { size: 10, .. });
+    refused!(bytes.slice(1..9)?.cast::<[u16; 2]>(), InvalidStructureCast { offset: 1, .. });
+    Ok(())
+}
+
+fn owned_views_keep_their_memory(subject: &Subject) -> Result<()> {
+    let Rig { mut stream, device, add } = subject.open()?;
+    let len = (device.info().limits.binding_alignment as usize).max(64);
+    let host = values(1, 2 * len);
+    let weights = stream.buffer_from(&host)?;
+    let (x, y) = (weights.slice(..len)?.owned(), weights.slice(len..)?.owned());
+    drop(weights);
+    let sum = OwnedView::from(device.buffer(len)?);
+    add.on(&mut stream, [&x, &y.clone(), &sum])?;
+    assert_eq!(stream.download(&sum)?, sums(&host[..len], 1, &host[len..]));
+    assert_eq!(stream.download(y.slice(1..3)?)?, host[len + 1..len + 3]);
+    drop((x, sum));
+    assert_eq!(device.budget().used(), 8 * len as u64);
+    drop(y);
+    assert_eq!(device.budget().used(), 0);
+    Ok(())
+}
+
+fn uploads_come_from_a_reader(subject: &Subject) -> Result<()> {
+    let Rig { mut stream, .. } = subject.open()?;
+    // More than one piece of staging.
+    let host = Vec::from_iter(0..600_000u32);
+    let bytes: &[u8] = bytemuck::cast_slice(&host);
+    let mut file = bytes[..5].chain(&bytes[5..]);
+    let head = stream.buffer_from_reader::<u32>(10, &mut file)?;
+    let rest = stream.buffer_from(&host)?;
+    stream.upload_from(rest.slice(..host.len() - 10)?, &mut file)?;
+    assert_eq!(stream.download(&head)?, host[..10]);
+    assert!(stream.download(&rest)? == [&host[10..], &host[host.len() - 10..]].concat());
+
+    refused!(stream.buffer_from_reader::<u32>(10, &bytes[..39]), Upload { bytes: 40, .. });
+    refused!(stream.upload_from(&head, &bytes[..39]), Upload { bytes: 40, .. });
+    assert_eq!(stream.download(&head)?, host[..10]);
     Ok(())
 }

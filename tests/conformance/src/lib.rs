@@ -22,13 +22,14 @@ macro_rules! refused {
 mod bad_input;
 mod budgets;
 mod buffers;
+mod futures;
 mod graphs;
 mod streams;
 
+pub use futures::block_on;
+
 use hrx::Bundle;
-use hrx::exec::{
-    Arg, Artifact, Device, GraphBuilder, Grid, Kernel, Result, Selector, Stream, View,
-};
+use hrx::exec::{Arg, Artifact, Device, Grid, Kernel, Recorder, Result, Selector, Stream, View};
 
 type Body = fn(&Subject) -> Result<()>;
 
@@ -51,12 +52,26 @@ pub struct Subject {
 
 /// Every case, with its name.
 pub fn cases() -> impl Iterator<Item = (&'static str, impl Fn(&Subject))> {
-    let all = [buffers::CASES, streams::CASES, graphs::CASES, budgets::CASES, bad_input::CASES];
+    let all = [
+        buffers::CASES,
+        streams::CASES,
+        graphs::CASES,
+        futures::CASES,
+        budgets::CASES,
+        bad_input::CASES,
+    ];
     all.into_iter().flatten().map(|&(name, body)| {
         (name, move |subject: &Subject| {
             body(subject).unwrap_or_else(|error| panic!("{name}: {error}"));
         })
     })
+}
+
+/// Reads code that a compiler made, or a damaged copy of it that must be refused.
+#[allow(unsafe_code)]
+pub fn artifact(code: impl Into<Vec<u8>>, entry: Option<&str>) -> Result<Artifact> {
+    // SAFETY: tests load only a compiler's own instructions.
+    unsafe { Artifact::from_trusted_code(code, entry) }
 }
 
 /// An open device, a stream and the kernel.
@@ -117,16 +132,14 @@ impl Add {
         (grid, [Arg::read(x), Arg::read(y), Arg::write(sum), n.into()])
     }
 
-    fn on<'a>(&self, stream: &mut Stream, views: [impl Into<Floats<'a>>; 3]) -> Result<()> {
+    fn on<'a>(
+        &self,
+        recorder: &mut impl Recorder,
+        views: [impl Into<Floats<'a>>; 3],
+    ) -> Result<()> {
         let (grid, args) = Self::launch(views.map(Into::into));
         // SAFETY: the kernel stays within `n` elements, which each view has.
-        unsafe { stream.dispatch(&self.0, grid, &args) }
-    }
-
-    fn node<'a>(&self, graph: &mut GraphBuilder, views: [impl Into<Floats<'a>>; 3]) -> Result<()> {
-        let (grid, args) = Self::launch(views.map(Into::into));
-        // SAFETY: as above.
-        unsafe { graph.dispatch(&self.0, grid, &args) }
+        unsafe { recorder.dispatch(&self.0, grid, &args) }
     }
 }
 

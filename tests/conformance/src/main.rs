@@ -6,10 +6,11 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use hrx::Bundle;
-use hrx::exec::{Artifact, Compiler, Device, Format, Request, Selector, Source, corpus};
-use hrx::internal::IoContext;
-use hrx::internal::terminal::{self, NOTHING_CHECKED, Outcome};
+use hrx::exec::{Compiler, Device, Format, Request, Selector, Source};
 use hrx_conformance::Subject;
+use hrx_install::error::IoContext;
+use hrx_tools::corpus;
+use hrx_tools::terminal::{self, NOTHING_CHECKED, Outcome};
 
 /// Check that a device does all that the execution API promises
 #[derive(Parser)]
@@ -31,7 +32,7 @@ fn run(Args { names, device: selector, kernel }: Args) -> Outcome {
     let path = kernel.unwrap_or_else(|| bundle.path().join(corpus::DIRECTORY).join("add.comp"));
     let bytes = std::fs::read(&path).doing("read", &path)?;
     let add = match Format::detect(&bytes) {
-        Some(_) => Artifact::from_code(bytes, None)?,
+        Some(_) => hrx_conformance::artifact(bytes, None)?,
         None => Compiler::new(&bundle)?.compile(&Request::new(Source::read(path)?, info.target))?,
     };
     let subject = Subject { bundle, selector, add, hold: None };

@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
+use hrx_exec::code::amd::hsaco::Hsaco;
+
 use crate::abi::{self, Allocator};
 use crate::objects::*;
 use crate::results::Verdict;
 use crate::setup::{Compiler, Context, Linker, NPU, Pipeline, Profile};
 use crate::text::{Kernel, Note, Symbols};
-use crate::{launch, twins};
+use crate::{launch, twins, wheel};
 
 const ARTIFACT_KIND_EXECUTABLE: u32 = 0;
 const ARTIFACT_KIND_REPORT: u32 = 2;
@@ -28,6 +30,7 @@ struct Builder {
 
 struct Index {
     context: Arc<Context>,
+    sources: Vec<Arc<Source>>,
     symbols: Symbols,
 }
 
@@ -66,16 +69,42 @@ fn only_root(roots: *const abi::StringView, count: usize) -> Outcome<String> {
     string(array(roots, 1)?[0])
 }
 
-fn build(module: &Module, kernel: &Kernel, profile: &Profile) -> Result<Vec<u8>, String> {
-    let fits = match &*profile.target {
-        NPU => kernel.is_npu,
-        target => !kernel.is_npu && (target == "gfx1151" || !module.index.symbols.is_gfx11),
-    };
-
-    if !fits {
-        return Err(format!("@{} was not written for {}", module.root, profile.target));
+/// The kernel's code, if it compiles, and what there is to say about it.
+fn build(module: &Module, kernel: &Kernel, profile: &Profile) -> (Option<Vec<u8>>, Vec<Note>) {
+    let (Module { index, root, values, .. }, target) = (module, &*profile.target);
+    let refuse = |message| (None, vec![Note::error("TARGET/1", message, &kernel.place)]);
+    if kernel.is_npu != (target == NPU) {
+        return refuse(format!("@{root} was not written for {target}"));
     }
-    twins::build(&kernel.export, &module.values, profile)
+    if kernel.is_npu {
+        return match twins::npu(&kernel.export, values) {
+            None => refuse(format!("the stand-in has no twin of @{root}")),
+            image => (image, Vec::new()),
+        };
+    }
+    let files: Vec<_> = index.sources.iter().map(|file| (&*file.name, &*file.text)).collect();
+    let (mut code, notes) = match twins::gpu(&kernel.export, values, target) {
+        None => wheel::compile(&files, root, &kernel.place, values, target),
+        twin => (twin, Vec::new()),
+    };
+    if let Some(code) = code.as_mut().filter(|_| profile.mode != 0) {
+        set_processor_mode(code, profile.mode);
+    }
+    (code, notes)
+}
+
+/// The wheel's Loom lacks the patch for the processor mode, so this sets the descriptor's bit. That
+/// shows that the option arrived; a patched compiler would fit the code to the mode as well.
+fn set_processor_mode(code: &mut [u8], mode: u32) {
+    const WGP_MODE: u8 = 1 << 5;
+    let image = Hsaco::parse(code, None).unwrap();
+    let descriptor = image.kernel.descriptor;
+    let segment =
+        image.segments.iter().find(|segment| segment.range.contains(&descriptor)).unwrap();
+    let in_file = segment.bytes.as_ptr() as usize - code.as_ptr() as usize;
+    let at = in_file + (descriptor - segment.range.start) as usize + 51;
+    code[at] =
+        code[at] & !WGP_MODE | if mode == abi::AMDGPU_PROCESSOR_MODE_WGP { WGP_MODE } else { 0 };
 }
 
 entries! {
@@ -108,7 +137,7 @@ entries! {
         let sources = builder.sources.lock().unwrap().take().ok_or_else(finished)?;
         let mut symbols = Symbols::default();
         let notes = sources.iter().filter_map(|file| symbols.read(&file.name, &file.text)).collect();
-        conclude(notes, Index { context: builder.context.clone(), symbols }, out, result)
+        conclude(notes, Index { context: builder.context.clone(), sources, symbols }, out, result)
     }
 
     fn loomc_link_module(
@@ -157,9 +186,7 @@ entries! {
         ensure!(!is_npu || info.artifact_flags == 0, "an NPU kernel has no launch program");
 
         let kernel = &module.index.symbols.kernels[&module.root];
-        let (mut notes, mut outputs) = (Vec::new(), Vec::new());
-        let refuse = |message| notes.push(Note::error("TARGET/1", message, &kernel.place));
-        let code = build(&module, kernel, &profile).map_err(refuse).ok();
+        let ((code, notes), mut outputs) = (build(&module, kernel, &profile), Vec::new());
         // A report comes with a failure too. Nothing promises an order, so the code comes last.
         if !emit.next.is_null() {
             options::<abi::CompileReportOptions>(emit.next.cast())?;

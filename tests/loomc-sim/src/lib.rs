@@ -1,9 +1,9 @@
 //! A strict stand-in for libloomc. It is a test double and never ships.
 //!
 //! It checks the order of calls, who owns each object, and which objects threads share. Of Loom
-//! text it reads the configuration, the kernels' names and their launch regions. It does not
-//! compile a kernel's body: it answers with that kernel's *twin*, which for a GPU is OpenCL from
-//! `twins/` built by clang, and for the NPU an image of the simulator's commands.
+//! text it reads the configuration, the kernels' names and their launch regions. A GPU kernel's
+//! body goes to the real Loom compiler in AMD's wheel. What that cannot compile is answered with a
+//! *twin*: for one GPU kernel OpenCL built by clang, and for the NPU the simulator's commands.
 //!
 //! Misuse aborts the process. The variable `LOOMC_SIM`, or [`loomc_sim_set`], takes these words:
 //!
@@ -15,11 +15,9 @@
 
 #![allow(unsafe_code)]
 
-#[allow(missing_docs)]
-#[path = "../../../runtime/src/exec/loom/abi.rs"]
-pub mod abi;
-#[path = "../../amdf-sim/src/commands.rs"]
-pub mod commands;
+pub use hrx_amdf_sim::commands;
+pub use hrx_exec::compilers::loom::abi;
+
 #[macro_use]
 mod objects;
 
@@ -30,6 +28,7 @@ mod results;
 mod setup;
 mod text;
 mod twins;
+pub mod wheel;
 pub mod xdna;
 
 pub use objects::{loomc_sim_live, loomc_sim_misuse, loomc_sim_set};

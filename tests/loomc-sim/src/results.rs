@@ -47,7 +47,7 @@ impl Verdict {
         let mut unclaimed = related.iter();
         let diagnostic = |note: &Note| abi::Diagnostic {
             severity: note.severity as u32,
-            code: view(note.code),
+            code: view(&note.code),
             message: view(&note.message),
             range: range(&note.place),
             related_locations: note
@@ -73,7 +73,7 @@ impl Verdict {
     }
 }
 
-/// Whatever the client did not copy is gone or spoilt.
+/// Whatever the client did not copy is gone or damaged.
 impl Drop for Verdict {
     fn drop(&mut self) {
         let related = self.related.iter().map(|related| related.range);

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use hrx_exec::code::amd::targets::Family;
+
 use crate::abi::{self, Allocator, StringView};
 use crate::objects::*;
 use crate::results::Verdict;
@@ -26,12 +28,16 @@ pub struct Profile {
 fn profile(environment: usize, is_npu: bool, target: StringView, mode: u32) -> Outcome<Profile> {
     let (environment, target) = (get::<Environment>(environment)?, string(target)?);
     ensure!(environment.is_npu == is_npu, "the environment is for another family");
-    let known: &[&str] = if is_npu { &[NPU] } else { &["gfx1151", "gfx942"] };
-    if !known.contains(&&*target) {
+    let family = Family::of(&target);
+    let is_known = if is_npu { target == NPU } else { family.is_some() };
+    if !is_known {
         return Err(Failure::Status(NOT_FOUND, format!("unknown target '{target}'")));
     }
-    if mode != 0 && target == "gfx942" {
-        return Err(Failure::Status(INVALID_ARGUMENT, "gfx942 has no workgroup processors".into()));
+    if mode != 0 && family == Some(Family::Gfx94) {
+        return Err(Failure::Status(
+            INVALID_ARGUMENT,
+            format!("{target} has no workgroup processors"),
+        ));
     }
     Ok(Profile { environment, target, mode })
 }

@@ -17,15 +17,21 @@ pub struct Place {
 
 pub struct Note {
     pub severity: Severity,
-    pub code: &'static str,
+    pub code: String,
     pub message: String,
     pub place: Place,
     pub related: Option<(&'static str, Place)>,
 }
 
 impl Note {
-    pub fn error(code: &'static str, message: String, place: &Place) -> Self {
-        Self { severity: Severity::Error, code, message, place: place.clone(), related: None }
+    pub fn error(code: &str, message: String, place: &Place) -> Self {
+        Self {
+            severity: Severity::Error,
+            code: code.into(),
+            message,
+            place: place.clone(),
+            related: None,
+        }
     }
 }
 
@@ -46,8 +52,8 @@ pub struct Symbols {
     pub kernels: BTreeMap<String, Kernel>,
     /// Each configuration value's declaration.
     configs: BTreeMap<String, (String, Place)>,
-    /// Whether the sources name a target of the gfx11 family.
-    pub is_gfx11: bool,
+    /// The values that the sources give themselves.
+    pub defined: BTreeMap<String, String>,
 }
 
 /// The text between the first `open` and the next `close`.
@@ -70,9 +76,10 @@ impl Symbols {
                 }
             }
             let (text, symbol) = (whole.trim(), between(whole, "@", ' ').unwrap_or_default());
-            self.is_gfx11 |= text.starts_with("amdgpu.target<gfx11");
             if text.starts_with("config.decl") {
                 self.configs.insert(symbol.into(), (text.into(), place(0)));
+            } else if text.starts_with("config.def") {
+                self.defined.insert(symbol.into(), between(text, "= ", ' ')?.into());
             } else if text.starts_with("kernel.def") || text.starts_with("pipeline.def<kernel>") {
                 let (name, sizes) = text.rsplit('@').next()?.split_once('(')?;
                 let sizes = sizes.split([' ', ':']).filter(|word| word.starts_with('%'));
@@ -85,6 +92,8 @@ impl Symbols {
                 };
                 (current, in_launch) = (name.to_owned(), !kernel.is_npu);
                 self.kernels.insert(name.into(), kernel);
+            } else if whole.starts_with(|c: char| c.is_ascii_lowercase()) {
+                current.clear();
             } else if let Some(kernel) = self.kernels.get_mut(&current) {
                 kernel.reads.extend(whole.find("config.get").map(|at| (symbol.into(), place(at))));
                 in_launch &= !text.starts_with('}');
@@ -107,7 +116,7 @@ impl Symbols {
                 );
                 continue;
             };
-            let (code, message) = match values.get(key) {
+            let (code, message) = match values.get(key).or(self.defined.get(key)) {
                 Some(value) if allows(declaration, value) => continue,
                 Some(value) => ("CONFIG/2", format!("@{key} cannot be {value}")),
                 None => ("CONFIG/1", format!("@{key} has no value")),

@@ -17,6 +17,8 @@ void mix(global float *values, global half16 *halves, global float8 *sums, globa
     __atomic_fetch_add(count, moved + (halves[i].s3 * 3.1h > 2.2h), __ATOMIC_SEQ_CST);
 #ifdef __GFX11__
     sums[i] = __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(halves[i], halves[i + 1], sums[i]);
+#elif defined(__GFX12__)
+    sums[i] = __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(halves[i].lo, halves[i].hi, sums[i]);
 #else
     sums[i].lo = __builtin_amdgcn_mfma_f32_16x16x16f16(halves[i].s0123, halves[i].s4567, sums[i].lo, 0, 0, 0);
 #endif

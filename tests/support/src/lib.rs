@@ -1,8 +1,9 @@
 //! Scratch directories, commands and fixtures that the end-to-end tests share.
 //!
-//! The tests run the binaries in the target directory. `ci/test` builds those, the portable stage
-//! and the peer first.
+//! A suite builds the workspace's binaries before it runs one. `ci/test` provides the rest: the
+//! portable stage and the peer.
 
+mod cargo;
 mod command;
 pub mod server;
 mod world;
@@ -10,6 +11,7 @@ mod world;
 use std::env;
 use std::path::{Path, PathBuf};
 
+pub use cargo::{built, cargo};
 pub use command::{Ran, Run};
 pub use world::{Release, World, noise};
 
@@ -19,14 +21,6 @@ pub const PEER_ARCHIVE: &str = "hrx-linux-x86_64-gfx1151.tar.gz";
 /// The root of the repository.
 pub fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap().to_owned()
-}
-
-/// A file that this workspace built, such as `hrx`, in the same profile as the running test.
-pub fn built(name: &str) -> PathBuf {
-    let program = env::current_exe().unwrap();
-    let found =
-        program.ancestors().skip(1).take(2).map(|dir| dir.join(name)).find(|path| path.is_file());
-    found.unwrap_or_else(|| panic!("{name} has not been built: run `cargo build --workspace`"))
 }
 
 /// Something that `ci/test` puts at `path` under `target/`, or that `variable` names.
@@ -40,6 +34,16 @@ fn provided(variable: &str, path: &str) -> PathBuf {
 /// The stage that `hrx-bundle build` made of the portable recipe.
 pub fn portable_stage() -> PathBuf {
     provided("HRX_TEST_STAGE", "portable")
+}
+
+/// A file or directory that `ci/samples` has fetched.
+pub fn sample(path: &str) -> PathBuf {
+    provided("HRX_TEST_SAMPLES", "samples").join(path)
+}
+
+/// Where `ci/mesa` has put drivers and SPIR-V tools that know cooperative matrices.
+pub fn mesa() -> PathBuf {
+    provided("HRX_TEST_MESA", "mesa")
 }
 
 /// The `hrx` command of hrx-rs 0.12.0.

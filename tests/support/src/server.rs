@@ -39,7 +39,8 @@ impl Seen {
         self.file().contains(".tar.")
     }
 
-    fn range(&self, size: usize) -> Option<Range<usize>> {
+    /// The range that it asks for, of a file of this size.
+    pub fn range(&self, size: usize) -> Option<Range<usize>> {
         let (first, last) = self.header("range")?.strip_prefix("bytes=")?.split_once('-')?;
         Some(first.parse().unwrap()..last.parse().map_or(size, |last: usize| size.min(last + 1)))
     }
@@ -68,8 +69,10 @@ pub struct Reply {
     pub honour_range: bool,
     /// Where the body breaks off, and how.
     pub cut: Option<(usize, Then)>,
-    /// The pause before each 16 KiB of the body.
+    /// The pause before each piece of the body.
     pub pace: Duration,
+    /// The size of a piece.
+    pub piece: usize,
 }
 
 impl Reply {
@@ -170,6 +173,7 @@ fn answer(
         body: body.unwrap_or_default(),
         cut: None,
         pace: Duration::ZERO,
+        piece: 16 << 10,
     };
     handler(&seen, earlier, &mut reply);
 
@@ -192,7 +196,7 @@ fn answer(
     let head = format!("HTTP/1.1 {} X\r\nConnection: close\r\n{headers}\r\n", reply.status);
     stream.write_all(head.as_bytes()).ok()?;
     let filler = std::iter::repeat(&[b' '; 16 << 10][..]).take_while(|_| then == Then::SendForever);
-    for piece in body[..length.min(body.len())].chunks(16 << 10).chain(filler) {
+    for piece in body[..length.min(body.len())].chunks(reply.piece).chain(filler) {
         std::thread::sleep(reply.pace);
         log.lock().unwrap()[index].sent += piece.len();
         stream.write_all(piece).ok()?;

@@ -6,8 +6,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use hrx::manifest::Manifest;
 use hrx::{Bundle, Digest, Request, Settings};
+use hrx_install::manifest::Manifest;
 
 use crate::{Run, built, portable_stage};
 

@@ -1,4 +1,5 @@
-use hrx::exec::{Compiler, Device, Request, Selector, Source, args};
+use hrx::BundleRequest;
+use hrx::exec::{CompileRequest, Compiler, Device, Selector, Source, args};
 
 const SQUARE: &str = "#version 460
 layout(local_size_x = 4) in;
@@ -7,10 +8,10 @@ void main() { values[gl_LocalInvocationIndex] *= values[gl_LocalInvocationIndex]
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let pin: hrx::Pin = include_str!("../hrx.toml").parse()?;
-    let bundle = hrx::Request::pinned(&pin).prepare()?;
+    let bundle = BundleRequest::pinned(&pin).prepare()?;
 
     let device = Device::open(&bundle, Selector::GpuOrCpu)?;
-    let request = Request::new(Source::new("square.comp", SQUARE), &device.info().target);
+    let request = CompileRequest::new(Source::new("square.comp", SQUARE), &device.info().target);
     let square = device.load(&Compiler::new(&bundle)?.compile(&request)?)?;
 
     let mut stream = device.stream()?;

@@ -1,8 +1,10 @@
 use std::ffi::{CStr, c_char};
 
+use hrx::BundleRequest;
+
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let pin: hrx::Pin = include_str!("../hrx.toml").parse()?;
-    let cjson = hrx::Request::pinned(&pin).prepare()?.library("libcjson.so.1")?;
+    let cjson = BundleRequest::pinned(&pin).prepare()?.library("libcjson.so.1")?;
 
     // SAFETY: cJSON.h declares `void cJSON_Minify(char *json)`.
     let minify: unsafe extern "C" fn(*mut c_char) = unsafe { cjson.symbol(c"cJSON_Minify")? };

@@ -7,8 +7,11 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use hrx::Bundle;
-use hrx::internal::terminal::{self, Outcome};
-use hrx::internal::{IoContext, text};
+use hrx_install::bundle::BundleExt;
+use hrx_install::error::IoContext;
+use hrx_install::manifest::LibraryEntry;
+use hrx_install::text;
+use hrx_tools::terminal::{self, Outcome};
 use serde::{Deserialize, Serialize};
 
 use crate::Context;
@@ -23,6 +26,9 @@ const STEP_LIMIT: Duration = Duration::from_secs(60);
 pub struct Args {
     #[arg(long)]
     devices: bool,
+    /// How many libraries an earlier child has tried.
+    #[arg(long, default_value_t = 0)]
+    skip: usize,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -30,48 +36,79 @@ enum Message {
     Loading(String),
     Loaded(String),
     Device(String),
-    Failed(String),
+    Failed(Failure),
     Done,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum Failure {
-    #[error(transparent)]
-    Runtime(#[from] hrx::Error),
-    /// The child's own error, which ends with its hint.
-    #[error("{0}")]
-    Reported(String),
-    #[error(
-        "{step} {how}\nhint: run `hrx doctor`; if the host is in order, tell the bundle's publisher"
-    )]
-    Died { step: String, how: String },
+/// Why a library did not load, or no device could be listed.
+#[derive(Debug, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}\nhint: {hint}")]
+pub struct Failure {
+    pub message: String,
+    pub hint: String,
 }
 
-/// What the child got through, and why it went no further.
+impl From<hrx::Error> for Failure {
+    fn from(error: hrx::Error) -> Self {
+        Self { message: error.message(), hint: error.hint() }
+    }
+}
+
+impl From<hrx::exec::Error> for Failure {
+    fn from(error: hrx::exec::Error) -> Self {
+        Self { message: error.message(), hint: error.hint() }
+    }
+}
+
+/// What loaded, and what did not.
 #[derive(Default)]
 pub struct Trial {
     pub loaded: Vec<PathBuf>,
     pub devices: Vec<String>,
-    pub failure: Option<Failure>,
+    pub failures: Vec<Failure>,
+    /// How many libraries have been tried.
+    tried: usize,
 }
 
-/// Loads every library of `bundle` in order and then, if asked, lists its devices.
+/// The libraries that loading `bundle` loads.
+pub fn loadable(bundle: &Bundle) -> impl Iterator<Item = &LibraryEntry> {
+    bundle.libraries().iter().filter(|library| library.is_loaded_with_bundle())
+}
+
+/// Loads every library of `bundle` in order and then, if asked and all is well, lists its devices.
 pub fn try_bundle(bundle: &Bundle, devices: bool) -> Trial {
     let mut trial = Trial::default();
-    trial.failure = watch(bundle, devices, &mut trial).err();
-    trial
+    // After a library has ended one child, another goes on with the next library.
+    loop {
+        let before = trial.tried;
+        let Err(failure) = watch(bundle, devices && trial.failures.is_empty(), &mut trial) else {
+            return trial;
+        };
+        trial.failures.push(failure);
+        if trial.tried == before || trial.tried == loadable(bundle).count() {
+            return trial;
+        }
+    }
 }
 
 fn watch(bundle: &Bundle, devices: bool, trial: &mut Trial) -> Result<(), Failure> {
+    let died = |step: &str, how: String| {
+        Failure {
+        message: format!("{step} {how}"),
+        hint: "check that no library in LD_PRELOAD or LD_LIBRARY_PATH is at fault; if none is, tell the bundle's publisher".into(),
+    }
+    };
     let program = std::env::current_exe().doing("find", "/proc/self/exe".as_ref())?;
     let mut command = Command::new(&program);
     command
-        .args([COMMAND, "--quiet"])
+        .args([COMMAND, "--quiet", "--skip", &trial.tried.to_string()])
+        .args(log::log_enabled!(log::Level::Debug).then_some("--verbose"))
         .args(devices.then_some("--devices"))
         .stdin(Stdio::null())
         .stdout(Stdio::piped());
-    if bundle.in_store().is_some() {
-        command.arg(format!("--bundle={}", bundle.digest()));
+    // A bundle that the environment has changed is selected by the same environment.
+    if bundle.in_store().is_some() && bundle.is_verified() {
+        command.arg(format!("--bundle={}", bundle.digest())).env_remove("HRX_BUNDLE_KEY");
     }
     let mut child = command.spawn().doing("start", &program)?;
     let (sender, messages) = mpsc::channel();
@@ -89,46 +126,58 @@ fn watch(bundle: &Bundle, devices: bool, trial: &mut Trial) -> Result<(), Failur
     let mut step = "opening the bundle".to_owned();
     let outcome = loop {
         match messages.recv_timeout(STEP_LIMIT) {
-            Ok(Message::Loading(path)) => step = format!("loading {}", text::shell_word(path)),
+            Ok(Message::Loading(path)) => {
+                step = format!("loading {}", text::shell_word(path));
+                trial.tried += 1;
+            }
             Ok(Message::Loaded(path)) => {
                 trial.loaded.push(path.into());
                 step = "listing the devices".into();
             }
             Ok(Message::Device(device)) => trial.devices.push(device),
-            Ok(Message::Failed(message)) => break Err(Failure::Reported(message)),
+            // Every library that needs a failed one fails with the same words.
+            Ok(Message::Failed(failure))
+                if trial.failures.iter().any(|known| known.message == failure.message) => {}
+            Ok(Message::Failed(failure)) => trial.failures.push(failure),
             Ok(Message::Done) => break Ok(()),
             Err(RecvTimeoutError::Timeout) => {
-                break Err(Failure::Died {
-                    step,
-                    how: format!("did not end within {} s", STEP_LIMIT.as_secs()),
-                });
+                break Err(died(&step, format!("did not end within {} s", STEP_LIMIT.as_secs())));
             }
             Err(RecvTimeoutError::Disconnected) => {
                 let status = child.wait().doing("wait for", &program)?;
-                break Err(Failure::Died { step, how: format!("ended the process ({status})") });
+                break Err(died(&step, format!("ended the process ({status})")));
             }
         }
     };
-    _ = child.kill();
-    _ = child.wait();
+    child.kill().and_then(|()| child.wait()).doing("end", &program)?;
     outcome
 }
 
 pub fn run(args: Args, context: &Context) -> Outcome {
     let say = |message| terminal::out(format_args!("{MARK}{}", serde_json::json!(message)));
-    let work = || -> Result<(), Box<dyn std::error::Error>> {
-        let bundle = context.request(None)?.open()?;
-        for library in bundle.libraries() {
-            let path = bundle.path().join(&library.path).display().to_string();
-            say(Message::Loading(path.clone()));
-            bundle.library(&library.path)?;
-            say(Message::Loaded(path));
+    let work = || -> Result<(), Failure> {
+        let (bundle, mut is_whole) = (context.request(None)?.open()?, true);
+        for library in loadable(&bundle).skip(args.skip) {
+            say(Message::Loading(bundle.path().join(&library.path).display().to_string()));
+            say(match bundle.library(&library.path) {
+                Ok(loaded) => Message::Loaded(loaded.path().display().to_string()),
+                Err(error) => {
+                    is_whole = false;
+                    Message::Failed(error.into())
+                }
+            });
         }
-        if args.devices {
-            crate::exec::device_summaries(&bundle)?.into_iter().map(Message::Device).for_each(say);
+        if args.devices && is_whole {
+            crate::kernels::device_summaries(&bundle)?
+                .into_iter()
+                .map(Message::Device)
+                .for_each(say);
         }
         Ok(())
     };
-    say(work().map_or_else(|error| Message::Failed(error.to_string()), |()| Message::Done));
+    if let Err(failure) = work() {
+        say(Message::Failed(failure));
+    }
+    say(Message::Done);
     Ok(ExitCode::SUCCESS)
 }

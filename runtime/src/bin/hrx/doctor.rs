@@ -4,21 +4,26 @@ use std::fmt::Display;
 use std::path::Path;
 use std::process::ExitCode;
 
-use hrx::internal::terminal::{self, Outcome};
-use hrx::internal::text::{Size, shell_word};
-use hrx::internal::{TrustStore, check_host, find_host_library, is_noexec};
 use hrx::{Bundle, Settings};
+use hrx_install::bundle::BundleExt;
+use hrx_install::host::{check as check_host, is_noexec};
+use hrx_install::loader::find_host_library;
+use hrx_install::text::{Size, shell_word};
+use hrx_install::trust::TrustStore;
+use hrx_tools::terminal::{self, Outcome};
 use rustix::fs::Access;
 use serde::Serialize;
 use serde_json::json;
 
+use crate::child::Failure;
+use crate::inspect::Standing;
 use crate::nodes::{self, State};
-use crate::{Context, child, inspect};
+use crate::{Context, child, inspect, verify};
 
 /// Below this much free space, the next install is likely to fail.
 const LOW_SPACE: u64 = 256 << 20;
 
-/// Check the cache, trust, bundle, host libraries, device nodes and drivers
+/// Check the cache, trust, every installed bundle, host libraries, device nodes and drivers
 ///
 /// Each problem comes with what mends it. Exits 1 if there is any problem.
 #[derive(clap::Args)]
@@ -52,18 +57,28 @@ struct Finding {
 struct Findings(Vec<Finding>);
 
 impl Findings {
-    /// Adds `text`, which may end with a hint as errors do.
-    fn add(&mut self, area: &'static str, status: Status, text: impl Display) {
-        let text = text.to_string();
-        let (message, hint) = text
-            .rsplit_once("\nhint: ")
-            .map_or((text.as_str(), None), |(message, hint)| (message, Some(hint)));
+    fn add(&mut self, area: &'static str, status: Status, message: impl Display) {
+        self.0.push(Finding { area, status, message: message.to_string(), hint: None });
+    }
+
+    fn advise(
+        &mut self,
+        area: &'static str,
+        status: Status,
+        message: impl Display,
+        hint: impl Display,
+    ) {
         self.0.push(Finding {
             area,
             status,
-            message: message.to_owned(),
-            hint: hint.map(str::to_owned),
+            message: message.to_string(),
+            hint: Some(hint.to_string()),
         });
+    }
+
+    fn problem(&mut self, area: &'static str, failure: impl Into<Failure>) {
+        let Failure { message, hint } = failure.into();
+        self.advise(area, Status::Problem, message, hint);
     }
 
     fn cache(&mut self, dir: &Path, has_bundle: bool) {
@@ -75,21 +90,36 @@ impl Findings {
             .map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize));
         // A bundle that is already there works from a full or read-only disk.
         let grave = if has_bundle { Status::Note } else { Status::Problem };
-        if !existing.is_dir()
-            || rustix::fs::access(existing, Access::WRITE_OK | Access::EXEC_OK).is_err()
-        {
-            self.add("cache", grave, format_args!("{shown} cannot be written\nhint: to install more, {elsewhere} that you can write"));
-        } else if is_noexec(existing) {
-            self.add(
+        if !existing.is_dir() {
+            self.advise(
                 "cache",
                 grave,
-                format_args!("{shown} is mounted noexec\nhint: {elsewhere} where programs may run"),
+                format_args!(
+                    "{shown} cannot be written, since {} is not a directory",
+                    existing.display()
+                ),
+                format_args!("remove that file, or {elsewhere}"),
+            );
+        } else if rustix::fs::access(existing, Access::WRITE_OK | Access::EXEC_OK).is_err() {
+            self.advise(
+                "cache",
+                grave,
+                format_args!("{shown} cannot be written"),
+                format_args!("to install more, {elsewhere} that you can write"),
+            );
+        } else if is_noexec(existing) {
+            self.advise(
+                "cache",
+                grave,
+                format_args!("{shown} is mounted noexec"),
+                format_args!("{elsewhere} where programs may run"),
             );
         } else if let Some(free) = free.filter(|free| *free < LOW_SPACE) {
-            self.add(
+            self.advise(
                 "cache",
                 Status::Note,
-                format_args!("{shown} has only {} free\nhint: run `hrx gc`", Size(free)),
+                format_args!("{shown} has only {} free", Size(free)),
+                "run `hrx gc`",
             );
         } else {
             self.add("cache", Status::Ok, format_args!("{shown} can be written"));
@@ -97,7 +127,7 @@ impl Findings {
     }
 
     fn trust(&mut self, settings: &Settings) {
-        let store = TrustStore::new(settings);
+        let store = TrustStore::new(settings, &terminal::reporter());
         match store.keys().map(|keys| keys.len()) {
             Ok(0) => self.add(
                 "trust",
@@ -109,7 +139,7 @@ impl Findings {
                 Status::Ok,
                 format_args!("{} holds {count} trusted key(s)", store.path().display()),
             ),
-            Err(error) => self.add("trust", Status::Problem, error),
+            Err(error) => self.problem("trust", error),
         }
     }
 
@@ -117,7 +147,7 @@ impl Findings {
     fn host(&mut self, bundle: &Bundle) -> bool {
         let before = self.0.len();
         if let Err(error) = check_host(bundle.manifest()) {
-            self.add("host", Status::Problem, error);
+            self.problem("host", error);
         }
         let sonames = &bundle.manifest().host.sonames;
         for (soname, reason) in
@@ -127,10 +157,11 @@ impl Findings {
             let mend = format!(
                 "install the package that `apt-file search {word}` or `dnf provides {word}` names"
             );
-            self.add(
+            self.advise(
                 "host",
                 Status::Problem,
-                format_args!("the host library {soname} cannot be loaded: {reason}\nhint: {mend}"),
+                format_args!("the host library {soname} cannot be loaded: {reason}"),
+                mend,
             );
         }
         let is_fit = self.0.len() == before;
@@ -154,29 +185,29 @@ impl Findings {
                     self.add("nodes", Status::Ok, format_args!("{node} can be opened"))
                 }
                 State::Absent { mend } if needed => {
-                    self.add("nodes", grave, format_args!("{node} is absent\nhint: {mend}"))
+                    self.advise("nodes", grave, format_args!("{node} is absent"), mend)
                 }
                 State::Absent { .. } => self.add("nodes", grave, format_args!("{node} is absent")),
-                State::Refused { why, mend } => self.add(
-                    "nodes",
-                    grave,
-                    format_args!("{node} is present, but {why}\nhint: {mend}"),
-                ),
+                State::Refused { why, mend } => {
+                    self.advise("nodes", grave, format_args!("{node} is present, but {why}"), mend)
+                }
             }
         }
     }
 
     fn drivers(&mut self, bundle: &Bundle) {
         if bundle.in_store().is_none() && bundle.libraries().is_empty() {
-            return self.add("load", Status::Problem, "HRX_RUNTIME_DIR holds no library that hrx knows\nhint: name a stage of `hrx-bundle build`, or run `unset HRX_RUNTIME_DIR`");
+            return self.advise(
+                "load",
+                Status::Problem,
+                "HRX_RUNTIME_DIR holds no library that hrx knows",
+                "name a stage of `hrx-bundle build`, or run `unset HRX_RUNTIME_DIR`",
+            );
         }
         let has_devices = bundle.abi("device").is_some();
         let trial = child::try_bundle(bundle, has_devices);
-        if trial.loaded.len() < bundle.libraries().len() {
-            trial
-                .failure
-                .into_iter()
-                .for_each(|failure| self.add("load", Status::Problem, failure));
+        if trial.loaded.len() < child::loadable(bundle).count() {
+            trial.failures.into_iter().for_each(|failure| self.problem("load", failure));
             return self.add(
                 "drivers",
                 Status::Skipped,
@@ -185,15 +216,64 @@ impl Findings {
         }
         self.add("load", Status::Ok, format_args!("every library loads ({})", trial.loaded.len()));
         trial.devices.iter().for_each(|device| self.add("drivers", Status::Ok, device));
-        match trial.failure {
-            Some(failure) => self.add("drivers", Status::Problem, failure),
+        match trial.failures.into_iter().next() {
+            Some(failure) => self.problem("drivers", failure),
             None if !has_devices => self.add("drivers", Status::Skipped, "not checked, because the bundle has no device library"),
-            None if trial.devices.is_empty() => self.add(
+            None if let Some(name) = narrowing().filter(|_| trial.devices.is_empty()) => self.advise(
                 "drivers",
                 Status::Problem,
-                "no driver offers a device\nhint: install the GPU's driver; for Vulkan on the CPU, run `sudo apt-get install mesa-vulkan-drivers`",
+                format_args!("no driver that {name} allows offers a device"), format!("correct {name}, or unset it"),
+            ),
+            None if trial.devices.is_empty() => self.advise(
+                "drivers",
+                Status::Problem,
+                "no driver offers a device", "install the GPU's driver; for Vulkan on the CPU, run `sudo apt-get install mesa-vulkan-drivers`",
             ),
             None => {}
+        }
+    }
+
+    /// Says what the last index that was read holds against `bundle`. It works all the same.
+    fn standing(&mut self, bundle: &Bundle, settings: &Settings) {
+        let Some(installed) = bundle.in_store() else { return };
+        let (standing, title) = (Standing::of(installed, settings), installed.manifest.title());
+        let mend = format!(
+            "run `hrx update` where it is pinned, then `hrx remove {:.12}`",
+            installed.digest
+        );
+        if let Some(reason) = standing.withdrawn {
+            self.advise(
+                "bundle",
+                Status::Note,
+                format_args!("{title} was withdrawn by its publisher: {reason}"),
+                mend,
+            );
+        } else if let Some(id) = standing.signer.filter(|_| standing.signer_revoked) {
+            self.advise(
+                "bundle",
+                Status::Note,
+                format_args!("{title} was signed by key {id}, which its publisher has revoked"),
+                mend,
+            );
+        }
+    }
+
+    /// Checks every installed bundle but the `selected` one.
+    fn others(&mut self, settings: &Settings, selected: Option<&Bundle>) {
+        for (title, bundle) in verify::open_all(settings, selected.map(Bundle::path)) {
+            match bundle {
+                Ok(bundle) => {
+                    self.add("bundle", Status::Ok, format_args!("{title} matches its manifest"));
+                    self.standing(&bundle, settings);
+                }
+                Err(error) if self.0.iter().any(|known| known.message == error.message()) => {}
+                Err(error) => self.advise(
+                    "bundle",
+                    Status::Problem,
+                    format_args!("{title}: {}", error.message()),
+                    error.hint(),
+                ),
+            }
         }
     }
 
@@ -203,7 +283,7 @@ impl Findings {
             .and_then(|request| request.settings(settings.clone().always_hash()).open());
         self.cache(settings.cache_dir(), bundle.is_ok());
         self.trust(&settings);
-        let bundle = bundle.map_err(|error| self.add("bundle", Status::Problem, error)).ok();
+        let bundle = bundle.map_err(|error| self.problem("bundle", error)).ok();
         if let Some(bundle) = &bundle {
             if bundle.in_store().is_some() {
                 self.add(
@@ -218,7 +298,9 @@ impl Findings {
             }
             inspect::unverified_notices(bundle)
                 .for_each(|notice| self.add("bundle", Status::Note, notice));
+            self.standing(bundle, &settings);
         }
+        self.others(&settings, bundle.as_ref());
         let loadable = bundle.as_ref().filter(|bundle| self.host(bundle));
         let is_amd = bundle
             .as_ref()
@@ -240,7 +322,7 @@ pub fn run(args: Args, context: &Context) -> Outcome {
     let mut findings = Findings::default();
     match Settings::from_env() {
         Ok(settings) => findings.all(settings, context),
-        Err(error) => findings.add("settings", Status::Problem, error),
+        Err(error) => findings.problem("settings", error),
     }
     let problems = findings.0.iter().filter(|finding| finding.status == Status::Problem).count();
     if args.json {
@@ -253,8 +335,10 @@ pub fn run(args: Args, context: &Context) -> Outcome {
                 Status::Skipped => "skipped",
                 Status::Problem => "PROBLEM",
             };
-            let text =
-                hint.iter().fold(message.clone(), |text, hint| format!("{text}\nhint: {hint}"));
+            let text = match hint {
+                Some(hint) => format!("{message}\nhint: {hint}"),
+                None => message.clone(),
+            };
             terminal::out(format_args!(
                 "{status:<8} {area:<8} {}",
                 text.replace('\n', &format!("\n{:18}", ""))
@@ -262,4 +346,15 @@ pub fn run(args: Args, context: &Context) -> Outcome {
         }
     }
     Ok(if problems == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// A variable that is set, and that hides drivers from the Vulkan loader.
+fn narrowing() -> Option<&'static str> {
+    let names = [
+        "VK_DRIVER_FILES",
+        "VK_ICD_FILENAMES",
+        "VK_LOADER_DRIVERS_SELECT",
+        "VK_LOADER_DRIVERS_DISABLE",
+    ];
+    names.into_iter().find(|name| hrx_install::settings::variable(name).is_some())
 }

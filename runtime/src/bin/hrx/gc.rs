@@ -5,9 +5,9 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use hrx::Settings;
-use hrx::internal::Store;
-use hrx::internal::terminal::{self, Outcome};
-use hrx::internal::text::Size;
+use hrx_install::store::Store;
+use hrx_install::text::Size;
+use hrx_tools::terminal::{self, Outcome};
 use serde_json::json;
 
 use crate::Context;
@@ -38,7 +38,8 @@ pub fn run(args: Args, context: &Context) -> Outcome {
     let lately = Duration::from_secs(u64::from(args.days) * 24 * 3600);
     let cache = Store::cache(&Settings::from_env()?);
     cache.readable()?;
-    let done = cache.collect(lately, args.dry_run);
+    let done =
+        cache.collect(lately, &[(hrx_exec::KERNEL_FOLDER, "a compiled kernel")], args.dry_run);
     let freed: u64 = done.removed.iter().map(|removed| removed.bytes).sum();
     if args.json {
         let removed = done.removed.iter().map(|gone| json!({ "what": gone.what, "path": gone.path.to_string_lossy(), "bytes": gone.bytes }));

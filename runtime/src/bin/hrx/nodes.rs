@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use hrx::internal::text::shell_word;
+use hrx_install::text::shell_word;
 
 pub struct Kind {
     dir: &'static str,

@@ -2,11 +2,16 @@
 
 use std::process::ExitCode;
 
-use hrx::internal::terminal::{self, Outcome};
-use hrx::internal::{TrustStore, TrustedKey, text};
-use hrx::manifest::check_name;
-use hrx::{PublicKey, Settings};
+use hrx::{Pin, PublicKey, Settings};
+use hrx_install::manifest::check_name;
+use hrx_install::pin::PinExt;
+use hrx_install::store::Store;
+use hrx_install::text;
+use hrx_install::trust::{TrustStore, TrustedKey};
+use hrx_tools::terminal::{self, Outcome};
 use serde_json::json;
+
+use crate::Context;
 
 /// Choose the keys whose signatures `prepare` accepts
 #[derive(clap::Subcommand)]
@@ -59,8 +64,25 @@ fn scope(trusted: &TrustedKey) -> String {
         .map_or_else(|| "any bundle".into(), |name| format!("bundles named {name}"))
 }
 
-pub fn run(command: Command) -> Outcome {
-    let store = TrustStore::new(&Settings::from_env()?);
+/// Warns of each known pin that holds the key `id`, since that key goes on vouching there.
+fn warn_of_pins(id: &str, context: &Context) -> hrx::Result<()> {
+    let known =
+        Store::cache(&Settings::from_env()?).pinned(false).into_iter().map(|(_, path)| path);
+    let paths: std::collections::BTreeSet<_> =
+        known.chain(context.pin_path().map(Into::into)).collect();
+    for (path, pin) in paths.iter().filter_map(|path| Some((path, Pin::read(path).ok()?))) {
+        if pin.bundles().iter().filter_map(|pinned| pinned.key.as_ref()).any(|key| key.id() == id) {
+            terminal::warn(format_args!(
+                "the pin {} still holds key {id}, so that key vouches for updates there\nhint: pin another with `hrx update --key KEY`, or remove its `key` line",
+                path.display()
+            ));
+        }
+    }
+    Ok(())
+}
+
+pub fn run(command: Command, context: &Context) -> Outcome {
+    let store = TrustStore::new(&Settings::from_env()?, &terminal::reporter());
     match command {
         Command::Add { keys, name } => {
             let keys: Vec<PublicKey> = keys
@@ -103,6 +125,7 @@ pub fn run(command: Command) -> Outcome {
             let matches = |trusted: &TrustedKey| {
                 trusted.key.id() == id && (name.is_none() || trusted.name == name)
             };
+            warn_of_pins(&id, context)?;
             if !store.keys()?.iter().any(matches) {
                 return Err(NotTrusted { key: format!("key {id}"), name }.into());
             }

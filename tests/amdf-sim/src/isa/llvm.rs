@@ -25,13 +25,15 @@ pub fn start_llvm() {
 pub struct Disassembler(usize);
 
 impl Disassembler {
-    pub fn new(cpu: &str) -> Self {
-        type Create =
-            extern "C" fn(*const c_char, *const c_char, usize, c_int, usize, usize) -> *mut c_void;
+    pub fn new(cpu: &str, lanes: usize) -> Self {
+        type Text = *const c_char;
+        type Create = extern "C" fn(Text, Text, Text, usize, c_int, usize, usize) -> *mut c_void;
         // SAFETY: that is its signature, with null for each callback.
-        let create = unsafe { LLVM.get::<Create>("LLVMCreateDisasmCPU") }.unwrap();
-        Self(create(c"amdgcn-amd-amdhsa".as_ptr(), CString::new(cpu).unwrap().as_ptr(), 0, 0, 0, 0)
-            as usize)
+        let create = unsafe { LLVM.get::<Create>("LLVMCreateDisasmCPUFeatures") }.unwrap();
+        let [cpu, features] =
+            [cpu, &format!("+wavefrontsize{lanes}")].map(|text| CString::new(text).unwrap());
+        let triple = c"amdgcn-amd-amdhsa".as_ptr();
+        Self(create(triple, cpu.as_ptr(), features.as_ptr(), 0, 0, 0, 0) as usize)
     }
 
     /// The text and length of the instruction that `bytes` start with, if they start with one.

@@ -1,4 +1,4 @@
-//! Runs gfx1151 and gfx942 machine code from the loaded image, a wave at a time.
+//! Runs machine code from the loaded image, a wave at a time.
 //!
 //! LLVM's disassembler decodes the bytes, so the encodings are not our own reading of the manuals.
 //! Only the instructions that the tests' kernels use are modelled. Waits are ignored: every access
@@ -6,17 +6,21 @@
 
 mod decode;
 mod llvm;
+pub mod matrix;
 mod table;
 mod wave;
 
 use std::collections::HashMap;
 
-use self::decode::Instruction;
+use hrx_exec::code::amd::targets::{Family, Target};
+
+use self::decode::{Instruction, TTMP};
 pub use self::llvm::start_llvm;
+pub use self::table::evaluate;
 use self::wave::{Stop, Wave};
 use crate::abi::{MEMORY_ACCESS_EXECUTE, MEMORY_ACCESS_READ};
 use crate::discovery::{Device, Model};
-use crate::space::{Bus, LINE, address};
+use crate::space::{Bus, LINE, PACKET, address};
 use crate::world::Outcome;
 
 pub struct Launch {
@@ -32,6 +36,8 @@ pub struct Launch {
 /// A kernel's instructions, fetched through the device's cache as they are reached.
 struct Code<'a> {
     device: &'a Device,
+    target: &'static Target,
+    lanes: usize,
     entry: u64,
     /// By their distance in words from the entry.
     decoded: Vec<Option<&'static Instruction>>,
@@ -51,7 +57,8 @@ impl Code<'_> {
         let mut cache = self.device.icache.lock().unwrap();
         let bytes = [line(&mut cache, first, bus)?, line(&mut cache, first + LINE, bus)?];
         let instruction = decode::instruction(
-            self.device.model,
+            self.target.family,
+            self.lanes,
             &bytes.as_flattened()[(pc - first) as usize..][..12],
         )?;
         self.decoded.resize(self.decoded.len().max(index + 1), None);
@@ -67,6 +74,7 @@ fn line(cache: &mut HashMap<u64, [u8; 64]>, at: u64, bus: &mut Bus) -> Outcome<[
 }
 
 pub fn run(device: &Device, launch: &Launch, bus: &mut Bus) -> Outcome {
+    const DISPATCH_POINTER: u32 = 1 << 1;
     const KERNARG_POINTER: u32 = 1 << 3;
     const WAVE32: u32 = 1 << 10;
 
@@ -82,19 +90,23 @@ pub fn run(device: &Device, launch: &Launch, bus: &mut Bus) -> Outcome {
         "wrong size: the packet gives too little LDS or scratch"
     );
     ensure!(
-        properties & !(KERNARG_POINTER | WAVE32) == 0,
+        properties & !(DISPATCH_POINTER | KERNARG_POINTER | WAVE32) == 0,
         "kernel properties {properties:#x} are not modelled"
     );
-    if device.model == Model::Gfx1151 {
-        bus.locate(entry, u64::from(rsrc3 >> 4 & 63) * 128, MEMORY_ACCESS_EXECUTE)?;
-    }
+    let Model::Gpu(target) = device.model else { return Err(misuse!("this GPU is not modelled")) };
+    let prefetch_blocks = match target.family {
+        Family::Gfx94 => 0,
+        Family::Gfx11 => rsrc3 >> 4 & 0x3f,
+        Family::Gfx12 => rsrc3 >> 4 & 0xff,
+    };
+    bus.locate(entry, u64::from(prefetch_blocks) * 128, MEMORY_ACCESS_EXECUTE)?;
 
     let lanes = if properties & WAVE32 == 0 { 64 } else { 32 };
     let [x, y, z] = launch.workgroup;
     let mut waves: Vec<_> = (0..(x * y * z).div_ceil(lanes))
         .map(|_| Wave::new(lanes as usize, launch.private_bytes as usize))
         .collect();
-    let mut code = Code { device, entry, decoded: Vec::new() };
+    let mut code = Code { device, target, lanes: lanes as usize, entry, decoded: Vec::new() };
     let mut lds = vec![0xa5; launch.lds_bytes as usize];
     let groups: [u64; 3] =
         std::array::from_fn(|axis| (launch.grid[axis] / launch.workgroup[axis]).into());
@@ -102,12 +114,20 @@ pub fn run(device: &Device, launch: &Launch, bus: &mut Bus) -> Outcome {
         let ids = [group % groups[0], group / groups[0] % groups[1], group / groups[0] / groups[1]];
         // The user registers come first, then the workgroup's id along each enabled axis.
         let mut scalars = vec![0xdead_beef; (rsrc2 >> 1 & 31) as usize];
-        if properties & KERNARG_POINTER != 0 {
-            scalars[..2].copy_from_slice(&[launch.kernargs as u32, (launch.kernargs >> 32) as u32]);
+        let pointers = [(DISPATCH_POINTER, PACKET), (KERNARG_POINTER, launch.kernargs)];
+        let pointers = pointers.into_iter().filter(|(property, _)| properties & property != 0);
+        for (registers, (_, pointer)) in scalars.chunks_mut(2).zip(pointers) {
+            registers.copy_from_slice(&[pointer as u32, (pointer >> 32) as u32]);
         }
-        scalars.extend(
-            (0..3).filter(|axis| rsrc2 >> (7 + axis) & 1 != 0).map(|axis| ids[axis] as u32),
-        );
+        let is_enabled = |axis: &usize| rsrc2 >> (7 + axis) & 1 != 0;
+        if target.family == Family::Gfx12 {
+            // Here the ids are in two of the trap handler's registers instead.
+            scalars.resize(TTMP + 10, 0xdead_beef);
+            let z = if is_enabled(&2) { ids[2] } else { 0 };
+            (scalars[TTMP + 9], scalars[TTMP + 7]) = (ids[0] as u32, (ids[1] | z << 16) as u32);
+        } else {
+            scalars.extend((0..3).filter(is_enabled).map(|axis| ids[axis] as u32));
+        }
         for (wave, first) in waves.iter_mut().zip((0..).step_by(lanes as usize)) {
             let items = first..(first + lanes).min(x * y * z);
             wave.start(

@@ -1,6 +1,8 @@
-//! What each mnemonic does. gfx9 and gfx11 spell many of them differently.
+//! What each mnemonic does. The families spell many of them differently.
 
 use half::f16;
+
+use super::matrix::Matrix;
 
 /// A value for each lane.
 pub type Lanes = [u64; 64];
@@ -29,6 +31,15 @@ pub enum Operation {
     ScalarLoad,
     /// From three sources, of which the destination's old value is the last if there are fewer.
     Vector(fn(&mut [u64], &Lanes, &Lanes, &Lanes)),
+    /// The same, for a result that replaces only the low half of its register.
+    LowHalf(fn(u64, u64, u64) -> u16),
+    Matrix(Matrix),
+    /// A move from lane `n ^ mask` to lane `n`.
+    Exchange(usize),
+    /// A move from the lane that each lane names.
+    Permute,
+    /// Raises an f32 in global memory to a value.
+    AtomicMax,
     /// From two sources and a third, to a result and a carry. If true, the third is a carry too.
     Carry(fn(u64, u64, u64) -> (u64, bool), bool),
     /// If true, it writes `exec`.
@@ -58,6 +69,8 @@ impl Comparison {
             "eq" => [false, true, false, false],
             "ge" => [false, true, true, false],
             "gt" => [false, false, true, false],
+            "u" => [false, false, false, true],
+            "o" => [true, true, true, false],
             "ne" | "lg" => [true, false, true, false],
             _ => return None,
         };
@@ -92,6 +105,20 @@ fn bits(value: f32) -> u64 {
     value.to_bits().into()
 }
 
+fn h(bits: u64) -> f32 {
+    f16::from_bits(bits as u16).to_f32()
+}
+
+/// One byte of `v_perm_b32`: a byte of `data`, the sign of one of its 16-bit parts, or a constant.
+fn select_byte(data: u64, selector: u64) -> u64 {
+    match selector & 0xff {
+        byte @ 0..8 => data >> (8 * byte) & 0xff,
+        sign @ 8..12 => (data >> (16 * (sign - 8) + 15) & 1) * 0xff,
+        12 => 0,
+        _ => 0xff,
+    }
+}
+
 fn i24(bits: u64) -> i64 {
     (bits << 40).cast_signed() >> 40
 }
@@ -116,6 +143,24 @@ macro_rules! vector {
     };
 }
 
+/// What an arithmetic instruction makes of three sources and the condition code, in one lane. The
+/// third source stands for the destination's old value too. This is for checking the table.
+pub fn evaluate(name: &str, [a, b, c]: [u64; 3], scc: bool) -> Option<(u64, bool)> {
+    match operation(name)? {
+        Operation::Scalar(apply) => {
+            let (value, changed) = apply(a, b, scc);
+            Some((value, changed.unwrap_or(scc)))
+        }
+        Operation::Vector(apply) => {
+            let mut value = [0];
+            apply(&mut value, &[a; 64], &[b; 64], &[c; 64]);
+            Some((value[0], scc))
+        }
+        Operation::LowHalf(apply) => Some((c & !0xffff | u64::from(apply(a, b, c)), scc)),
+        _ => None,
+    }
+}
+
 pub fn operation(name: &str) -> Option<Operation> {
     scalar(name).or_else(|| vector(name)).or_else(|| memory(name))
 }
@@ -129,16 +174,12 @@ fn scalar(name: &str) -> Option<Operation> {
         (sum.cast_unsigned(), Some(i32::try_from(sum).is_err()))
     }
     Some(match name.strip_prefix("s_")? {
-        "nop"
-        | "waitcnt"
-        | "waitcnt_vscnt"
-        | "waitcnt_depctr"
-        | "delay_alu"
-        | "clause"
-        | "sendmsg"
-        | "set_inst_prefetch_distance" => Nothing,
+        "nop" | "delay_alu" | "clause" | "sendmsg" | "set_inst_prefetch_distance" => Nothing,
+        name if name.starts_with("wait") => Nothing,
+        // gfx12's barrier has two halves.
+        "barrier_signal" => Nothing,
         "endpgm" => End,
-        "barrier" => Barrier,
+        "barrier" | "barrier_wait" => Barrier,
         "branch" => Branch(|_, _, _| true),
         "cbranch_scc0" => Branch(|scc, _, _| !scc),
         "cbranch_scc1" => Branch(|scc, _, _| scc),
@@ -150,17 +191,26 @@ fn scalar(name: &str) -> Option<Operation> {
         "mov_b32" | "mov_b64" => Scalar(|a, _, _| (a, None)),
         "movk_i32" => Scalar(|a, _, _| (a as i16 as u64, None)),
         "addk_i32" => Scalar(|a, old, _| signed(i64::from(a as i16) + i(old))),
-        "add_u32" => Scalar(|a, b, _| with_carry(u(a) + u(b))),
-        "addc_u32" => Scalar(|a, b, scc| with_carry(u(a) + u(b) + u64::from(scc))),
-        "add_i32" => Scalar(|a, b, _| signed(i(a) + i(b))),
-        "sub_i32" => Scalar(|a, b, _| signed(i(a) - i(b))),
+        "mulk_i32" => Scalar(|a, old, _| ((i64::from(a as i16) * i(old)).cast_unsigned(), None)),
+        "sext_i32_i16" => Scalar(|a, _, _| (a as i16 as u64, None)),
+        "cvt_f32_u32" => Scalar(|a, _, _| (bits(u(a) as f32), None)),
+        "cvt_u32_f32" => Scalar(|a, _, _| ((f(a) as u32).into(), None)),
+        "mul_f32" => Scalar(|a, b, _| (bits(f(a) * f(b)), None)),
+        "not_b32" => Scalar(|a, _, _| nonzero(u(!a))),
+        "sub_u32" => Scalar(|a, b, _| (u(a).wrapping_sub(u(b)), Some(u(b) > u(a)))),
+        "add_u32" | "add_co_u32" => Scalar(|a, b, _| with_carry(u(a) + u(b))),
+        "addc_u32" | "add_co_ci_u32" => {
+            Scalar(|a, b, scc| with_carry(u(a) + u(b) + u64::from(scc)))
+        }
+        "add_i32" | "add_co_i32" => Scalar(|a, b, _| signed(i(a) + i(b))),
+        "sub_i32" | "sub_co_i32" => Scalar(|a, b, _| signed(i(a) - i(b))),
         "mul_i32" => Scalar(|a, b, _| (u(a) * u(b), None)),
         "mul_hi_u32" => Scalar(|a, b, _| ((u(a) * u(b)) >> 32, None)),
         "min_u32" => Scalar(|a, b, _| (u(a).min(u(b)), Some(u(a) < u(b)))),
         "and_b32" => Scalar(|a, b, _| nonzero(u(a & b))),
         "and_b64" => Scalar(|a, b, _| nonzero(a & b)),
         "and_not1_b32" | "andn2_b32" => Scalar(|a, b, _| nonzero(u(a & !b))),
-        "andn2_b64" => Scalar(|a, b, _| nonzero(a & !b)),
+        "and_not1_b64" | "andn2_b64" => Scalar(|a, b, _| nonzero(a & !b)),
         "or_b32" => Scalar(|a, b, _| nonzero(u(a | b))),
         "or_b64" => Scalar(|a, b, _| nonzero(a | b)),
         "xor_b32" => Scalar(|a, b, _| nonzero(u(a ^ b))),
@@ -183,7 +233,7 @@ fn scalar(name: &str) -> Option<Operation> {
 fn vector(name: &str) -> Option<Operation> {
     use Operation::*;
     Some(match name.strip_prefix("v_")? {
-        "mov_b32" | "mov_b64" => vector!(|a, _, _| a),
+        "mov_b32" | "mov_b64" | "accvgpr_read_b32" | "accvgpr_write_b32" => vector!(|a, _, _| a),
         "add_u32" | "add_nc_u32" => vector!(|a, b, _| a.wrapping_add(b)),
         "sub_u32" | "sub_nc_u32" => vector!(|a, b, _| a.wrapping_sub(b)),
         "subrev_u32" | "subrev_nc_u32" => vector!(|a, b, _| b.wrapping_sub(a)),
@@ -194,13 +244,29 @@ fn vector(name: &str) -> Option<Operation> {
         "mad_u32_u24" => vector!(|a, b, c| (a & 0xff_ffff) * (b & 0xff_ffff) + u(c)),
         "mad_i32_i24" => vector!(|a, b, c| (i24(a) * i24(b) + i(c)).cast_unsigned()),
         "max_u32" => vector!(|a, b, _| u(a).max(u(b))),
-        "dot4_i32_i8" => vector!(|a, b, c| {
+        "min_u32" => vector!(|a, b, _| u(a).min(u(b))),
+        "mul_i32_i24" => vector!(|a, b, _| (i24(a) * i24(b)).cast_unsigned()),
+        "cvt_pk_u16_u32" => vector!(|a, b, _| u(a).min(0xffff) | u(b).min(0xffff) << 16),
+        "pack_b32_f16" => vector!(|a, b, _| a & 0xffff | b << 16),
+        "perm_b32" => vector!(|a, b, c| {
+            (0..4).map(|byte| select_byte(a << 32 | u(b), c >> (8 * byte)) << (8 * byte)).sum()
+        }),
+        "max_f32" => vector!(|a, b, _| bits(f(a).max(f(b)))),
+        "min_f32" => vector!(|a, b, _| bits(f(a).min(f(b)))),
+        "max3_f32" => vector!(|a, b, c| bits(f(a).max(f(b)).max(f(c)))),
+        "pk_mul_f32" => vector!(|a, b, _| bits(f(a) * f(b)) | bits(f(a >> 32) * f(b >> 32)) << 32),
+        "dot2acc_f32_f16" => vector!(|a, b, c| bits(f(c) + h(a) * h(b) + h(a >> 16) * h(b >> 16))),
+        "fma_mixlo_f16" => LowHalf(|a, b, c| f16::from_f32(f(a).mul_add(f(b), f(c))).to_bits()),
+        "cvt_f32_u32" => vector!(|a, _, _| bits(u(a) as f32)),
+        "cvt_u32_f32" => vector!(|a, _, _| (f(a) as u32).into()),
+        "dot4_i32_i8" | "dot4_i32_iu8" => vector!(|a, b, c| {
             let product = |shift| i64::from((a >> shift) as i8) * i64::from((b >> shift) as i8);
             (product(0) + product(8) + product(16) + product(24) + i(c)).cast_unsigned()
         }),
         "and_b32" => vector!(|a, b, _| a & b),
         "or_b32" => vector!(|a, b, _| a | b),
         "xor_b32" => vector!(|a, b, _| a ^ b),
+        "xad_u32" => vector!(|a, b, c| u(a ^ b) + u(c)),
         "or3_b32" => vector!(|a, b, c| a | b | c),
         "and_or_b32" => vector!(|a, b, c| a & b | c),
         "bfe_u32" => vector!(|a, b, c| u(a) >> (b & 31) & ((1 << (c & 31)) - 1)),
@@ -216,15 +282,20 @@ fn vector(name: &str) -> Option<Operation> {
         "mul_f32" => vector!(|a, b, _| bits(f(a) * f(b))),
         "fma_f32" | "fmac_f32" => vector!(|a, b, c| bits(f(a).mul_add(f(b), f(c)))),
         "exp_f32" => vector!(|a, _, _| bits(f(a).exp2())),
-        "rcp_f32" => vector!(|a, _, _| bits(f(a).recip())),
+        "rcp_f32" | "rcp_iflag_f32" => vector!(|a, _, _| bits(f(a).recip())),
         "cvt_f32_i32" => vector!(|a, _, _| bits(i(a) as f32)),
-        "cvt_f32_f16" => vector!(|a, _, _| bits(f16::from_bits(a as u16).to_f32())),
+        "cvt_f32_f16" => vector!(|a, _, _| bits(h(a))),
         "cvt_f16_f32" => vector!(|a, _, _| f16::from_f32(f(a)).to_bits().into()),
         "add_co_u32" => Carry(|a, b, _| carried(u(a) + u(b)), false),
         "add_co_ci_u32" | "addc_co_u32" => Carry(|a, b, carry| carried(u(a) + u(b) + carry), true),
-        "mad_u64_u32" => Carry(|a, b, c| (u(a) * u(b)).overflowing_add(c), false),
+        "mad_u64_u32" | "mad_co_u64_u32" => {
+            Carry(|a, b, c| (u(a) * u(b)).overflowing_add(c), false)
+        }
         "cndmask_b32" => Select,
         "readfirstlane_b32" => ReadFirstLane,
+        name if name.starts_with("wmma") || name.starts_with("mfma") => {
+            Matrix(self::Matrix::named(name)?)
+        }
         name => match name.strip_prefix("cmpx_") {
             Some(name) => Compare(Comparison::new(name)?, true),
             None => Compare(Comparison::new(name.strip_prefix("cmp_")?)?, false),
@@ -233,8 +304,14 @@ fn vector(name: &str) -> Option<Operation> {
 }
 
 fn memory(name: &str) -> Option<Operation> {
-    if name == "buffer_gl0_inv" {
-        return Some(Operation::Nothing);
+    match name {
+        // There are no data caches to control.
+        "buffer_gl0_inv" | "buffer_gl1_inv" | "global_inv" | "global_wb" => {
+            return Some(Operation::Nothing);
+        }
+        "ds_bpermute_b32" => return Some(Operation::Permute),
+        "global_atomic_max_f32" | "global_atomic_max_num_f32" => return Some(Operation::AtomicMax),
+        _ => {}
     }
     let [space, verb, size] = name.split('_').collect::<Vec<_>>()[..] else { return None };
     let space = match space {

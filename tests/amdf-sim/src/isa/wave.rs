@@ -1,7 +1,10 @@
 //! A wave's registers, and the execution of instructions on them.
 
+use hrx_exec::code::amd::targets::{Family, Target};
+
 use super::Code;
-use super::decode::{EXEC, Instruction, Operand, Place, VCC};
+use super::decode::{ACCUMULATORS, EXEC, Instruction, Operand, Place, VCC};
+use super::matrix::{Matrix, Register};
 use super::table::{Lanes, Operation, Space};
 use crate::abi::{MEMORY_ACCESS_READ, MEMORY_ACCESS_WRITE};
 use crate::space::Bus;
@@ -21,7 +24,7 @@ pub struct Wave {
     pc: u64,
     scc: bool,
     scalars: [u32; 128],
-    vectors: Box<[[u32; 64]; 256]>,
+    vectors: Box<[Register; 2 * ACCUMULATORS]>,
     /// Each lane's private bytes, one lane after another.
     scratch: Vec<u8>,
 }
@@ -37,7 +40,7 @@ fn each(mut mask: u64) -> impl Iterator<Item = usize> {
 
 impl Wave {
     pub fn new(lanes: usize, private_bytes: usize) -> Self {
-        let vectors = vec![[RUBBISH; 64]; 256].try_into().unwrap();
+        let vectors = vec![[RUBBISH; 64]; 2 * ACCUMULATORS].try_into().unwrap();
         Self {
             lanes,
             pc: 0,
@@ -86,11 +89,15 @@ impl Wave {
             Place::Vector(first, 1) => {
                 std::array::from_fn(|lane| modify(self.vectors[first][lane].into()))
             }
-            Place::Vector(first, _) => std::array::from_fn(|lane| {
-                u64::from(self.vectors[first][lane])
-                    | u64::from(self.vectors[first + 1][lane]) << 32
-            }),
-            place => [modify(self.get(place)); 64],
+            Place::Vector(first, _) => {
+                let [low, high] = operand.words.map(|word| &self.vectors[first + word]);
+                std::array::from_fn(|lane| u64::from(low[lane]) | u64::from(high[lane]) << 32)
+            }
+            place => {
+                let value = modify(self.get(place));
+                let [low, high] = operand.words.map(|word| value >> (32 * word) & 0xffff_ffff);
+                [low | high << 32; 64]
+            }
         }
     }
 
@@ -126,9 +133,15 @@ impl Wave {
                     self.scc = comparison.holds(scalar(0), scalar(1))
                 }
                 Operation::SaveExec(apply) => {
-                    self.set(self.mask(EXEC), apply(scalar(1), exec));
-                    self.set(operands[0].place, exec);
-                    self.scc = self.get(self.mask(EXEC)) != 0;
+                    // Its width is the instruction's. Loom uses 64 bits in waves of 32 too.
+                    let Place::Scalar(_, words) = operands[0].place else {
+                        return Err(misuse!("`exec` is saved to nowhere"));
+                    };
+                    let exec = Place::Scalar(EXEC, words);
+                    let old = self.get(exec);
+                    self.set(exec, apply(scalar(1), old));
+                    self.set(operands[0].place, old);
+                    self.scc = self.get(exec) != 0;
                 }
                 Operation::ScalarLoad => {
                     let Place::Scalar(first, count) = operands[0].place else {
@@ -178,8 +191,31 @@ impl Wave {
                     operands[0].place,
                     self.read(&operands[1])[each(exec).next().unwrap_or(0)],
                 ),
+                Operation::LowHalf(apply) => {
+                    let [old, a, b, c] = [0, 1, 2, 3].map(|index| self.read(&operands[index]));
+                    let value = |n: usize| old[n] & !0xffff | u64::from(apply(a[n], b[n], c[n]));
+                    self.write(&operands[0], exec, &std::array::from_fn(value));
+                }
+                Operation::Matrix(matrix) => self.multiply(matrix, operands, exec)?,
+                Operation::Exchange(mask) => {
+                    let values = self.gather(&operands[1], exec, |lane| lane ^ mask);
+                    self.write(&operands[0], exec, &values);
+                }
+                Operation::Permute => {
+                    let (bytes, offset) = (self.read(&operands[1]), instruction.offset as usize);
+                    let reach = if code.target.family == Family::Gfx94 { 64 } else { 32 };
+                    let source =
+                        |n: usize| n / reach * reach + (bytes[n] as usize + offset) / 4 % reach;
+                    let values = self.gather(&operands[2], exec, source);
+                    self.write(&operands[0], exec, &values);
+                }
+                Operation::AtomicMax => self.atomic_max(instruction, exec, code.target, bus)?,
                 Operation::Load(..) | Operation::Store(..) => {
-                    self.access(instruction, exec, bus, lds)?
+                    let is_load = matches!(instruction.operation, Operation::Load(..));
+                    let addresses = self.read(&operands[usize::from(is_load)]);
+                    for access in std::iter::once(instruction).chain(instruction.dual.as_deref()) {
+                        self.access(access, &addresses, exec, bus, lds)?;
+                    }
                 }
             }
         }
@@ -196,9 +232,60 @@ impl Wave {
         std::array::from_fn(|lane| if mask >> lane & 1 == 0 { a[lane] } else { b[lane] })
     }
 
+    /// For each lane, the value in the lane `source` of it, or zero if that is not active.
+    fn gather(&self, operand: &Operand, exec: u64, source: impl Fn(usize) -> usize) -> Lanes {
+        let values = self.read(operand);
+        std::array::from_fn(|lane| values[source(lane)] * (exec >> source(lane) & 1))
+    }
+
+    fn multiply(&mut self, matrix: Matrix, operands: &[Operand], exec: u64) -> Outcome {
+        ensure!(
+            self.lanes == matrix.lanes() && exec.count_ones() as usize == self.lanes,
+            "{matrix:?} is modelled only with all of {} lanes active",
+            matrix.lanes()
+        );
+        let registers = |index: usize| match operands[index].place {
+            Place::Vector(first, count) => Ok(first..first + count),
+            _ => Err(misuse!("a matrix that is not in vector registers")),
+        };
+        let result = registers(0)?;
+        let mut sums = match operands[3].place {
+            Place::Constant(value) => vec![[value as u32; 64]; result.len()],
+            _ => self.vectors[registers(3)?].to_vec(),
+        };
+        matrix.apply(&self.vectors[registers(1)?], &self.vectors[registers(2)?], &mut sums);
+        self.vectors[result].copy_from_slice(&sums);
+        Ok(())
+    }
+
+    fn atomic_max(
+        &self,
+        instruction: &Instruction,
+        exec: u64,
+        target: &Target,
+        bus: &mut Bus,
+    ) -> Outcome {
+        let [addresses, values, base] = &instruction.operands[..] else {
+            return Err(misuse!("an atomic that returns a value is not modelled"));
+        };
+        let (addresses, values) = (self.read(addresses), self.read(values));
+        let base = self.get(base.place).wrapping_add_signed(instruction.offset);
+        for lane in each(exec) {
+            let (at, value) =
+                (addresses[lane].wrapping_add(base), f32::from_bits(values[lane] as u32));
+            // hrx-rs found that gfx1151 drops this operation on coherent memory.
+            let is_dropped = target.name == "gfx1151" && bus.allocation(at)?.is_coherent();
+            if value > f32::from_bits(bus.words(at, 1, MEMORY_ACCESS_READ)?[0]) && !is_dropped {
+                bus.write(at, &value.to_le_bytes())?;
+            }
+        }
+        Ok(())
+    }
+
     fn access(
         &mut self,
         instruction: &Instruction,
+        addresses: &Lanes,
         exec: u64,
         bus: &mut Bus,
         lds: &mut [u8],
@@ -212,7 +299,6 @@ impl Wave {
         let Place::Vector(first, _) = operands[usize::from(stores)].place else {
             return Err(misuse!("data that is not in a vector register"));
         };
-        let addresses = self.read(&operands[usize::from(!stores)]);
         let base = operands
             .get(2)
             .map_or(0, |operand| self.get(operand.place))
